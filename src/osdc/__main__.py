@@ -1,0 +1,3 @@
+from osdc.cli.main import main
+
+main()

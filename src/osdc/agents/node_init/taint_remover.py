@@ -1,0 +1,1 @@
+"""Take one taint off the node that this runs on."""

@@ -1,0 +1,1 @@
+"""What a fleet costs, how long its jobs wait, and what to change."""

@@ -1,0 +1,1 @@
+"""Rules that find, before a deploy, what would break."""

@@ -1,0 +1,1 @@
+"""Arguments and printing. A command imports its work when it runs, to keep `--help` quick."""

@@ -1,0 +1,44 @@
+"""Results, on standard output."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from osdc.clients import terminal
+
+if TYPE_CHECKING:
+    from osdc.model.findings import Finding
+
+_COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
+
+
+def print_json(value: object) -> None:
+    import json
+
+    click.echo(json.dumps(value, indent=2))
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Align columns without wrapping, so that a row stays one line for grep."""
+    lines = [[str(cell) for cell in row] for row in (headings, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def finding_text(finding: "Finding") -> str:
+    from osdc.model import wording
+
+    severity = finding.severity
+    text = str(finding).replace(
+        severity + ":", terminal.paint(severity, _COLOURS[severity]) + ":", 1
+    )
+    return text + (f"\n  clusters: {wording.listing(finding.clusters)}" if finding.clusters else "")
+
+
+def print_findings(findings: Sequence["Finding"], output_format: str) -> None:
+    if output_format == "json":
+        print_json({"findings": [finding.to_json() for finding in findings]})
+        return
+    for finding in findings:
+        click.echo(finding_text(finding))

@@ -1,0 +1,1 @@
+"""One file or folder per outside system. Each translates that system's errors into ours."""

@@ -1,0 +1,82 @@
+"""A Lease: one holder at a time, and free again once its holder stops renewing it."""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from osdc.clients.kube import kinds
+from osdc.clients.kube.client import KubeClient
+from osdc.clients.kube.errors import KubeError
+from osdc.model import times
+from osdc.model.manifests import Manifest
+
+
+class Holding(NamedTuple):
+    holder: str
+    renewed_at: float
+    lapses_at: float
+
+
+def holding(lease: Manifest) -> Holding | None:
+    """Return who holds a Lease, lapsed or not."""
+    spec = lease.get("spec") or {}
+    if not spec.get("holderIdentity") or not spec.get("renewTime"):
+        return None
+    renewed_at = times.parse_timestamp(spec["renewTime"])
+    return Holding(
+        spec["holderIdentity"], renewed_at, renewed_at + spec.get("leaseDurationSeconds", 0)
+    )
+
+
+class Lease:
+    def __init__(
+        self, client: KubeClient, name: str, namespace: str, identity: str, seconds: int
+    ) -> None:
+        self._client = client
+        self._name = name
+        self._namespace = namespace
+        self._identity = identity
+        self._seconds = seconds
+
+    def claim(self, is_dead: Callable[[str], bool] = lambda _holder: False) -> Holding | None:
+        """Take or renew the Lease. Return None if it is ours now, else the rival's holding."""
+        while True:
+            lease = self._client.get(kinds.LEASE, self._name, self._namespace)
+            current = holding(lease) if lease else None
+            ours = current is not None and current.holder == self._identity
+            if (
+                current
+                and not ours
+                and current.lapses_at > time.time()
+                and not is_dead(current.holder)
+            ):
+                return current
+            try:
+                self._write(lease, renewal=ours)
+            except KubeError as error:
+                if error.status != 409:
+                    raise
+            else:
+                return None
+
+    def release(self) -> None:
+        """Give the Lease up, if it is still ours."""
+        lease = self._client.get(kinds.LEASE, self._name, self._namespace)
+        if lease and lease["spec"].get("holderIdentity") == self._identity:
+            del lease["spec"]["holderIdentity"]
+            self._client.replace(lease)
+
+    def _write(self, lease: Manifest | None, *, renewal: bool) -> None:
+        now = times.micro_timestamp(time.time())
+        spec = {
+            "holderIdentity": self._identity,
+            "leaseDurationSeconds": self._seconds,
+            "renewTime": now,
+            **({} if renewal else {"acquireTime": now}),
+        }
+        if lease:
+            self._client.replace({**lease, "spec": {**lease.get("spec", {}), **spec}})
+        else:
+            metadata = {"name": self._name, "namespace": self._namespace}
+            header = {"apiVersion": kinds.LEASE.api_version, "kind": "Lease"}
+            self._client.create({**header, "metadata": metadata, "spec": spec})

@@ -1,0 +1,173 @@
+"""A local copy of one kind's objects: one paged list, then watches."""
+
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from osdc.clients.kube.client import KubeClient, selectors
+from osdc.clients.kube.errors import KubeError
+from osdc.clients.kube.kinds import Kind
+
+T = TypeVar("T")
+Key = tuple[str, str]
+"""Namespace and name."""
+
+_EXPIRED = 410
+_SILENCE_GRACE_SECONDS = 5
+_FIRST_PAUSE_SECONDS = 0.2
+_LONGEST_PAUSE_SECONDS = 5.0
+
+
+class _Metadata(msgspec.Struct):
+    name: str = ""
+    namespace: str = ""
+    version: str = msgspec.field(name="resourceVersion", default="")
+
+
+class _Head(msgspec.Struct):
+    metadata: _Metadata
+    code: int = 0
+    message: str = ""
+
+
+class _Event(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+_decode_head = msgspec.json.Decoder(_Head).decode
+_decode_event = msgspec.json.Decoder(_Event).decode
+
+
+def _lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    rest = b""
+    for chunk in chunks:
+        *complete, rest = (rest + chunk).split(b"\n")
+        yield from filter(None, complete)
+
+
+class Mirror(Generic[T]):
+    """Keeps what `decode` makes of each object's JSON, on a thread of its own.
+
+    `decode` returns None for an object that is of no interest. `on_change` runs on that
+    thread, with the old and the new value, after each change.
+    """
+
+    def __init__(
+        self,
+        client: KubeClient,
+        kind: Kind,
+        decode: Callable[[msgspec.Raw], T | None],
+        *,
+        namespace: str = "",
+        labels: str = "",
+        fields: str = "",
+        on_change: Callable[[T | None, T | None], None] = lambda _old, _new: None,
+        watch_seconds: int = 30,
+    ) -> None:
+        self.kind = kind
+        self.listed = threading.Event()
+        self.error: Exception | None = None
+        """Why the copy is not being kept up, if it is not."""
+        self.heard_at = 0.0
+        """When, by the monotonic clock, the server last confirmed the copy."""
+        self._client = client
+        self._decode = decode
+        self._namespace = namespace
+        self._selectors = selectors(labels, fields)
+        self._on_change = on_change
+        self._watch_seconds = watch_seconds
+        self._items: dict[Key, T] = {}
+        self._version = ""
+        self._socket: Any = None
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._run, name=f"mirror-{kind.plural}", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        with suppress(OSError, AttributeError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+        self._thread.join(timeout=1)
+
+    def items(self) -> dict[Key, T]:
+        return self._items.copy()
+
+    def _run(self) -> None:
+        pause = _FIRST_PAUSE_SECONDS
+        while not self._stopped.is_set():
+            try:
+                if not self._version:
+                    self._list()
+                self._watch()
+                pause = _FIRST_PAUSE_SECONDS
+            except Exception as error:  # A dead thread would leave a copy that looks healthy.
+                self.error = error
+                if not isinstance(error, KubeError) or error.status in (_EXPIRED, 504):
+                    self._version = ""
+                self._stopped.wait(pause)
+                pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+
+    def _list(self) -> None:
+        fresh: dict[Key, T] = {}
+        version = ""
+        for page in self._client.pages(self.kind, self._namespace, self._selectors):
+            version = page.metadata.version
+            for raw in page.items or ():
+                metadata = _decode_head(raw).metadata
+                if (value := self._decode(raw)) is not None:
+                    fresh[metadata.namespace, metadata.name] = value
+        old, self._items = self._items, fresh
+        self._confirm(version)
+        for key in old.keys() | fresh.keys():
+            if old.get(key) != fresh.get(key):
+                self._on_change(old.get(key), fresh.get(key))
+        self.listed.set()
+
+    def _watch(self) -> None:
+        params = {
+            **self._selectors,
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": self._watch_seconds,
+        }
+        # The server ends each watch in time, so a longer silence means that it hangs.
+        silence = self._watch_seconds + _SILENCE_GRACE_SECONDS
+        path = self.kind.path(self._namespace)
+        with self._client.transport.stream("GET", path, params, timeout=silence) as response:
+            self._socket = response.extensions["network_stream"].get_extra_info("socket")
+            self._confirm(self._version)
+            try:
+                for line in _lines(response.iter_bytes()):
+                    self._take(_decode_event(line))
+            finally:
+                self._socket = None
+
+    def _take(self, event: _Event) -> None:
+        head = _decode_head(event.object)
+        if event.type == "ERROR":
+            raise KubeError(f"the watch of {self.kind.plural} ended: {head.message}", head.code)
+        if event.type != "BOOKMARK":
+            key = (head.metadata.namespace, head.metadata.name)
+            old = self._items.get(key)
+            new = None if event.type == "DELETED" else self._decode(event.object)
+            if new is None:
+                self._items.pop(key, None)
+            else:
+                self._items[key] = new
+            if old != new:
+                self._on_change(old, new)
+        self._confirm(head.metadata.version)
+
+    def _confirm(self, version: str) -> None:
+        self._version = version
+        self.heard_at = time.monotonic()
+        self.error = None

@@ -1,0 +1,141 @@
+"""HTTP to the API server: time limits, credentials, retries and errors."""
+
+import time
+import urllib.request
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from urllib.parse import urlsplit
+
+import httpx
+import msgspec
+
+from osdc.clients.kube.endpoint import Endpoint
+from osdc.clients.kube.errors import KindMissing, KubeError
+
+Params = Mapping[str, str | int]
+
+_CONNECT_SECONDS = 10.0
+_FIRST_PAUSE_SECONDS = 0.25
+_LONGEST_PAUSE_SECONDS = 10.0
+_PASSING_FAULTS = {0, 500, 502, 503, 504}
+
+
+def _proxy(endpoint: Endpoint) -> str | None:
+    host = urlsplit(endpoint.server).hostname or ""
+    direct = (
+        host in {"localhost", "::1"}
+        or host.startswith("127.")
+        or host.endswith(".eks.amazonaws.com")
+    )
+    if endpoint.proxy or direct or urllib.request.proxy_bypass(host):
+        return endpoint.proxy
+    return urllib.request.getproxies().get("https")
+
+
+class Transport:
+    """Safe to share between threads."""
+
+    def __init__(self, endpoint: Endpoint, timeout: float, attempts: int) -> None:
+        self._endpoint = endpoint
+        self._timeout = timeout
+        self._attempts = attempts
+        self._http = httpx.Client(
+            base_url=endpoint.server,
+            verify=endpoint.tls,
+            proxy=_proxy(endpoint),
+            trust_env=False,
+            headers={"User-Agent": "osdc", "Accept": "application/json"},
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: Params | None = None,
+        body: object = None,
+        headers: Mapping[str, str] | None = None,
+        repeatable: bool = False,
+    ) -> bytes:
+        """Return the answer's body. Only a `repeatable` request is sent again after a fault."""
+        content = None if body is None else msgspec.json.encode(body)
+        attempt = 0
+        while True:
+            pause = _FIRST_PAUSE_SECONDS * 4**attempt
+            attempt += 1
+            try:
+                with self.stream(method, path, params, content, headers) as response:
+                    return response.read()
+            except KubeError as error:
+                # A throttled request was not carried out, so it is always safe to repeat.
+                again = error.status == 429 or (repeatable and error.status in _PASSING_FAULTS)
+                if not again or attempt >= self._attempts:
+                    raise
+            time.sleep(min(pause, _LONGEST_PAUSE_SECONDS))
+
+    @contextmanager
+    def stream(
+        self,
+        method: str,
+        path: str,
+        params: Params | None = None,
+        content: bytes | None = None,
+        headers: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> Iterator[httpx.Response]:
+        """Yield a successful answer whose body is still to be read."""
+        limit = timeout or self._timeout
+        name = self._endpoint.tls_server_name
+        request = self._http.build_request(
+            method,
+            path,
+            params=params,
+            content=content,
+            headers={"Content-Type": "application/json", **(headers or {})},
+            timeout=httpx.Timeout(limit, connect=min(self._timeout, _CONNECT_SECONDS)),
+            extensions={"sni_hostname": name} if name else None,
+        )
+        try:
+            with closing(self._send(request)) as response:
+                if not response.is_success:
+                    raise _refusal(method, path, response)
+                yield response
+        except httpx.HTTPError as error:
+            cause = "no answer in time" if isinstance(error, httpx.TimeoutException) else error
+            server = self._endpoint.server
+            raise KubeError(
+                f"cannot reach the API server {server} ({method} {path}): {cause}"
+            ) from error
+
+    def _send(self, request: httpx.Request) -> httpx.Response:
+        token = self._endpoint.token
+        if token is None:
+            return self._http.send(request, stream=True)
+        sent = token.get()
+        request.headers["Authorization"] = f"Bearer {sent}"
+        response = self._http.send(request, stream=True)
+        if response.status_code != 401:
+            return response
+        response.close()
+        token.rejected(sent)
+        request.headers["Authorization"] = f"Bearer {token.get()}"
+        return self._http.send(request, stream=True)
+
+
+class _Status(msgspec.Struct):
+    message: str
+    details: dict[str, object] | None = None
+
+
+def _refusal(method: str, path: str, response: httpx.Response) -> KubeError:
+    code, body = response.status_code, response.read()
+    try:
+        status = msgspec.json.decode(body, type=_Status)
+    except msgspec.DecodeError:
+        status = _Status(body[:200].decode(errors="replace").strip())
+    if code == 404 and not status.details:
+        return KindMissing(f"the API server does not serve {path}; is its CRD installed?", code)
+    return KubeError(f"{status.message} ({code} for {method} {path})", code)

@@ -1,0 +1,1 @@
+"""From a project folder to typed settings that know their file and line."""

@@ -1,0 +1,65 @@
+"""The `modules/` folder of a project: definitions, and the user's own modules."""
+
+import re
+from pathlib import Path
+
+from osdc.config import settings, text_files, yaml_reader
+from osdc.config.settings import Settings
+from osdc.config.source import SourceMap
+from osdc.model.findings import Finding, FindingsError, Origin
+
+OWN_MODULE_FILES = ("terraform/main.tf", "kubernetes/kustomization.yaml", "deploy.sh")
+
+# Emacs, Vim, macOS and merge tools leave these beside the real file, some ending in .yaml.
+_STRAY = re.compile(r"^[.#~]|[._](bak|orig|backup|(BACKUP|BASE|LOCAL|REMOTE)_\d+)\.ya?ml$")
+
+
+def shown(path: Path, root: Path) -> str:
+    return str(path.relative_to(root) if path.is_relative_to(root) else path)
+
+
+def module_folders(root: Path) -> list[Path]:
+    return sorted(p for p in (root / "modules").glob("[!.]*") if p.is_dir())
+
+
+def is_own_module(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in OWN_MODULE_FILES)
+
+
+def definition_files(folder: Path) -> list[Path]:
+    return sorted(
+        path
+        for path in (folder / "defs").glob("*")
+        if path.suffix.lower() in {".yaml", ".yml"} and not _STRAY.search(path.name)
+    )
+
+
+def read_mappings(path: Path, root: Path, problems: list[Finding]) -> list[SourceMap]:
+    """Return a file's documents. What cannot be read goes to `problems`."""
+    name = shown(path, root)
+    try:
+        documents = yaml_reader.parse_documents(text_files.read_text(path, name), name, problems)
+    except FindingsError as error:
+        problems.extend(error.findings)
+        return []
+    problems.extend(
+        not_a_mapping("the file", at) for d, at in documents if not isinstance(d, SourceMap)
+    )
+    return [document for document, _ in documents if isinstance(document, SourceMap)]
+
+
+def not_a_mapping(name: str, origin: Origin) -> Finding:
+    message = f"{name} must be a mapping of `key: value` lines"
+    fix = "check the indentation, and that a space follows each colon"
+    return Finding("invalid-value", "error", message, fix, origin, subject=name)
+
+
+def read_definitions(
+    folder: Path, root: Path, model: type[Settings], problems: list[Finding]
+) -> tuple[Settings, ...]:
+    return tuple(
+        definition
+        for path in definition_files(folder)
+        for document in read_mappings(path, root, problems)
+        if (definition := settings.validate(model, document, problems))
+    )

@@ -1,0 +1,91 @@
+"""How a cluster takes values from `defaults`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from osdc.config.cluster_settings import CLUSTER_ONLY
+from osdc.config.settings import Settings
+from osdc.config.source import SourceMap
+from osdc.model.findings import Finding
+
+# Half of one GitHub identity and half of another would be no identity at all.
+_TAKEN_WHOLE = ("arc-runners",)
+
+Models = Mapping[str, type[Settings]]
+
+
+def _nested_models(model: type[Settings]) -> Models:
+    annotations = {name: field.annotation for name, field in model.__pydantic_fields__.items()}
+    return {
+        name: annotation
+        for name, annotation in annotations.items()
+        if isinstance(annotation, type) and issubclass(annotation, Settings)
+    }
+
+
+def _overlay(own: SourceMap, defaults: SourceMap, models: Models | None) -> SourceMap:
+    """Merge per setting; one that is a list or a map is replaced whole.
+
+    Without models, as in the block of a user's own module, every mapping merges.
+    """
+    merged = own.without(key for key, value in own.items() if value is None and key in defaults)
+    for key, default in defaults.items():
+        value = merged.get(key)
+        both_map = isinstance(value, SourceMap) and isinstance(default, SourceMap)
+        if value is None:
+            merged.put(key, default, defaults.origins[key], inherited=True)
+        elif both_map and (models is None or key in models):
+            inner = _nested_models(models[key]) if models else None
+            merged[key] = _overlay(value, default, inner)
+    return merged
+
+
+def inherit(own: SourceMap, defaults: SourceMap, blocks: Models) -> SourceMap:
+    """Return a cluster's keys with `defaults` filled in."""
+    merged = _overlay(own, defaults, {})
+    for key, value in own.items():
+        default = defaults.get(key)
+        if (
+            isinstance(value, SourceMap)
+            and isinstance(default, SourceMap)
+            and key not in _TAKEN_WHOLE
+        ):
+            merged[key] = _overlay(
+                value, default, _nested_models(blocks[key]) if key in blocks else None
+            )
+    return merged
+
+
+def prepare_defaults(defaults: SourceMap, blocks: Models, problems: list[Finding]) -> SourceMap:
+    """Drop the keys that no cluster inherits, and move the base's flat keys under `base`."""
+    prepared = _without_cluster_only(defaults, problems)
+    for key, block in prepared.items():
+        if key.startswith("arc-runners") and isinstance(block, SourceMap):
+            prepared[key] = _without_cluster_only(block, problems)
+    base_keys = blocks["base"].__pydantic_fields__ if "base" in blocks else {}
+    flat = prepared.without(key for key in prepared if key not in base_keys)
+    if not flat:
+        return prepared
+    prepared = prepared.without(flat)
+    nested: Any = prepared.get("base")
+    if isinstance(nested, SourceMap):
+        prepared["base"] = _overlay(nested, flat, {})
+    elif nested is None:
+        prepared.put("base", flat, defaults.origin)
+    return prepared
+
+
+def _without_cluster_only(written: SourceMap, problems: list[Finding]) -> SourceMap:
+    problems.extend(
+        Finding(
+            "not-inherited",
+            "warning",
+            f"{key} has no effect under defaults",
+            "set it on each cluster",
+            written.origins[key],
+            subject=key,
+        )
+        for key in CLUSTER_ONLY
+        if key in written
+    )
+    return written.without(CLUSTER_ONLY)

@@ -1,0 +1,126 @@
+"""Types for settings: each takes the spellings that are clear and names what is ambiguous."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from osdc.config.settings import InvalidValue
+from osdc.model import instances, quantities, wording
+
+_SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,9})?) ?([A-Za-z]{0,3})", re.ASCII)
+_SMALLEST_BARE_BYTES = quantities.MI
+_LARGEST_SIZE = 2**60
+
+
+def matching(pattern: str, description: str) -> AfterValidator:
+    """Accept only text that matches, and tell the user what would."""
+    compiled = re.compile(pattern, re.ASCII)
+
+    def check(text: str) -> str:
+        if not compiled.fullmatch(text):
+            raise InvalidValue(f"{text[:80]!r} is not valid", f"write {description}")
+        return text
+
+    return AfterValidator(check)
+
+
+def _memory(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    match = _SIZE.fullmatch(value.strip())
+    if not match:
+        raise InvalidValue(f"{value[:80]!r} is not a size", "write a number and a unit, as in 32Gi")
+    number, unit = match.groups()
+    if re.fullmatch("[KMGT]IB?", unit.upper()):
+        quantity = f"{number}{unit[0].upper()}i"
+    elif unit in {"k", "K", "M", "G", "T"}:
+        quantity = number + unit.replace("K", "k")
+    elif not unit and float(number) >= _SMALLEST_BARE_BYTES:
+        quantity = number
+    elif not unit:
+        raise InvalidValue(f"{number} has no unit, so it means bytes", f"write {number}Gi")
+    else:
+        prefix = unit[0].upper() if unit[0].upper() in "KMGT" else "G"
+        fix = f"write {number}{prefix}i for powers of 1024, or {number}{prefix} for powers of 1000"
+        raise InvalidValue(f"the unit of {value!r} is ambiguous", fix)
+    if not 0 < quantities.units(quantity) < _LARGEST_SIZE:
+        raise InvalidValue(f"{value} is out of range", "write a size such as 32Gi")
+    return quantity
+
+
+def _gibibytes(value: Any) -> Any:
+    match = _SIZE.fullmatch(value.strip()) if isinstance(value, str) else None
+    if not match or not match[2]:
+        return value
+    size, rest = divmod(quantities.units(_memory(value)), quantities.GI)
+    if rest:
+        fix = f"write whole GiB, such as {size + 1} or {size + 1}Gi"
+        raise InvalidValue(f"{value} is not a whole number of GiB", fix)
+    return size
+
+
+def _instance_type(name: str) -> str:
+    catalogue = instances.catalogue()
+    if name in catalogue:
+        return name
+    family = [known for known in catalogue if known.startswith(f"{instances.family_of(name)}.")]
+    match = wording.closest(name, family or catalogue)
+    fix = f"did you mean {match}?" if match else "name an EC2 type, such as m7i.4xlarge"
+    raise InvalidValue(f"EC2 has no instance type {name[:80]}", fix, rule="unknown-instance-type")
+
+
+def _without_spaces(value: Any) -> Any:
+    return value.replace(" ", "") if isinstance(value, str) else value
+
+
+_DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
+_LABEL_NAME = r"[A-Za-z0-9](?:[\w.-]{0,61}[A-Za-z0-9])?"
+
+Count = Annotated[int, Field(ge=0, lt=2**31)]
+Positive = Annotated[int, Field(ge=1, lt=2**31)]
+Memory = Annotated[str, BeforeValidator(_memory)]
+"""A size, kept as a Kubernetes quantity."""
+Gibibytes = Annotated[int, Field(ge=1, le=65536), BeforeValidator(_gibibytes)]
+Cpu = Annotated[str, matching(r"\d{1,4}(\.\d{1,3})?|\d{1,7}m", "cores, as in 2, 0.5 or 500m")]
+Duration = Annotated[
+    str,
+    BeforeValidator(_without_spaces),
+    matching(r"(\d{1,6}[smh]){1,3}|Never", "a duration such as 30s, 5m or 1h30m, or Never"),
+]
+Budget = Annotated[
+    str,
+    BeforeValidator(_without_spaces),
+    matching(r"(100|\d{1,2})%|\d{1,6}", "a whole number, or a percentage from 0% to 100%"),
+]
+DnsLabel = Annotated[
+    str, matching(_DNS_LABEL, "up to 63 characters: lower-case letters, digits and inner hyphens")
+]
+ObjectName = Annotated[
+    str,
+    matching(
+        rf"(?=.{{1,253}}$){_DNS_LABEL}(\.{_DNS_LABEL})*",
+        "lower-case letters, digits, and inner hyphens and dots",
+    ),
+]
+LabelKey = Annotated[
+    str, matching(rf"([a-z0-9.-]{{1,253}}/)?{_LABEL_NAME}", "a label key such as acme.io/team")
+]
+LabelValue = Annotated[
+    str, matching(f"({_LABEL_NAME})?", "up to 63 characters: letters, digits and inner - _ .")
+]
+Url = Annotated[
+    str,
+    matching(
+        r"https?://[\w.:\[\]-]+(/[\w./~%+:@=,&?-]*)?", "a URL that starts with https:// or http://"
+    ),
+]
+Image = Annotated[str, matching(r"[a-z0-9][\w./:@-]*", "an image such as alpine:3.21")]
+Version = Annotated[str, matching(r"\w[\w.+-]{0,62}", "a version such as 1.2.3")]
+Bucket = Annotated[
+    str,
+    matching(r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]", "3 to 63 lower-case letters, digits, - and ."),
+]
+Region = Annotated[str, matching(r"[a-z]{2,4}(-[a-z]+)+-\d", "an AWS region such as us-east-1")]
+Line = Annotated[str, matching(r"[^\x00-\x1f\x7f]{1,1024}", "one line of text")]
+InstanceTypeName = Annotated[str, AfterValidator(_instance_type)]

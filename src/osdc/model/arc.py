@@ -1,0 +1,27 @@
+"""ARC's own rules about versions and names."""
+
+import re
+
+SAFE_NAME_LENGTH = 35
+"""The longest scale set name whose job pods keep their whole random tail."""
+COLLIDING_NAME_LENGTH = 40
+CHART_NAME_LENGTH = 45
+
+VERSION_LABEL = "app.kubernetes.io/version"
+CONTROLLER = "arc-gha-rs-controller"
+
+_MAJOR_MINOR = re.compile(r"(\d+)\.(\d+)\.")
+
+
+def versions_agree(scale_set: str, controller: str) -> bool:
+    """Tell whether the controller keeps a scale set of this version. If not, it deletes it."""
+    if controller in ("dev", scale_set) or controller.startswith("canary-"):
+        return True
+    ours, theirs = _MAJOR_MINOR.match(scale_set), _MAJOR_MINOR.match(controller)
+    return bool(ours and theirs and ours.groups() == theirs.groups())
+
+
+def is_repository_url(github_config_url: str) -> bool:
+    """Tell a repository, which has no runner groups, from an organisation or an enterprise."""
+    path = github_config_url.partition("://")[2].strip("/").split("/")[1:]
+    return len(path) > 1 and path[0].lower() != "enterprises"

@@ -1,0 +1,1 @@
+"""A folder per module. Each is a pure function from settings to objects."""

@@ -1,0 +1,1 @@
+"""The ARC controller and what all scale sets share."""

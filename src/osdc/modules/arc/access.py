@@ -1,0 +1,61 @@
+"""Who may do what in the runners' namespace. All scale sets share these rights."""
+
+from collections.abc import Iterator
+
+from osdc.model import arc, names
+from osdc.model.manifests import Manifest
+from osdc.modules import objects
+from osdc.modules.objects import rule
+
+RUNNER_ACCOUNT = "arc-runner"
+JOB_ACCOUNT = "arc-workflow"
+
+
+def runner_access() -> Iterator[Manifest]:
+    runner = objects.account(RUNNER_ACCOUNT, names.RUNNER_NAMESPACE)
+    yield objects.service_account(RUNNER_ACCOUNT, names.RUNNER_NAMESPACE)
+    yield objects.service_account(
+        JOB_ACCOUNT, names.RUNNER_NAMESPACE, automountServiceAccountToken=False
+    )
+    yield from objects.grant(
+        RUNNER_ACCOUNT,
+        names.RUNNER_NAMESPACE,
+        runner,
+        rule("pods", "create delete get list watch"),
+        rule("pods/log", "get list watch"),
+        rule("pods/exec", "create get"),
+        rule("pods/status", "get"),
+        rule("secrets", "create delete get list"),
+        rule("jobs", "create delete get list", "batch"),
+        rule("configmaps", "create get list"),
+    )
+    yield from objects.grant("arc-runner-node-reader", "", runner, rule("nodes", "get"))
+
+
+def controller_access() -> list[Manifest]:
+    """Grant once what ARC's scale set chart grants per release."""
+    return objects.grant(
+        "arc-gha-rs-manager",
+        names.RUNNER_NAMESPACE,
+        objects.account(arc.CONTROLLER, names.ARC_NAMESPACE),
+        rule("pods", "create delete get"),
+        rule("pods/status", "get"),
+        rule("secrets serviceaccounts", "create delete get list patch update"),
+        rule("roles rolebindings", "create delete get patch update", "rbac.authorization.k8s.io"),
+    )
+
+
+def capacity_monitor_access() -> Iterator[Manifest]:
+    """Let the fork's listeners, whose accounts the controller names, keep placeholders."""
+    listeners = {
+        "apiGroup": "rbac.authorization.k8s.io",
+        "kind": "Group",
+        "name": f"system:serviceaccounts:{names.ARC_NAMESPACE}",
+    }
+    placeholders = rule("pods configmaps", "create delete deletecollection get list watch")
+    yield from objects.grant(
+        "arc-capacity-monitor", names.RUNNER_NAMESPACE, listeners, placeholders
+    )
+    yield from objects.grant(
+        "arc-capacity-monitor-nodes", "", listeners, rule("nodes", "get list watch")
+    )

@@ -1,0 +1,86 @@
+"""Declare and render `arc`."""
+
+from collections.abc import Iterator
+
+from osdc.model import arc, names, quantities
+from osdc.model.manifests import Manifest
+from osdc.modules import objects, pods, provided
+from osdc.modules.actions import HelmRelease
+from osdc.modules.arc import access, priorities
+from osdc.modules.arc.hooks_warmer import hooks_warmer
+from osdc.modules.arc.settings import ArcSettings
+from osdc.modules.declaration import Module, RenderContext, Rendered
+
+
+def _controller_resources(settings: ArcSettings) -> Manifest:
+    return pods.resources(
+        (settings.controller_cpu_request, settings.controller_memory_request),
+        (settings.controller_cpu_limit, settings.controller_memory_limit),
+    )
+
+
+def _controller(settings: ArcSettings) -> HelmRelease:
+    heap_mib = quantities.units(settings.controller_memory_limit) * 9 // 10 // quantities.MI
+    values = {
+        "replicaCount": settings.replica_count,
+        "image": {"repository": settings.controller_repository, "tag": settings.controller_version},
+        "serviceAccount": {"create": True, "name": arc.CONTROLLER},
+        "flags": {"logLevel": settings.log_level, "updateStrategy": "immediate"},
+        "metrics": {
+            "controllerManagerAddr": ":8080",
+            "listenerAddr": ":8080",
+            "listenerEndpoint": "/metrics",
+        },
+        "resources": _controller_resources(settings),
+        "env": pods.env({"GOMEMLIMIT": f"{heap_mib}MiB"}),
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": 1000,
+            "allowPrivilegeEscalation": False,
+        },
+        "topologySpreadConstraints": pods.spread_over_hosts(
+            {"app.kubernetes.io/name": "gha-rs-controller"}
+        ),
+        **pods.on_base(),
+    }
+    return HelmRelease(
+        name="arc",
+        namespace=names.ARC_NAMESPACE,
+        repository=f"oci://ghcr.io/{settings.publisher}/actions-runner-controller-charts",
+        chart="gha-runner-scale-set-controller",
+        version=settings.chart_version,
+        values=values,
+    )
+
+
+def _default_resources() -> Manifest:
+    """Keep a job's service containers from costing its pod the Guaranteed class."""
+    amounts = {"cpu": "100m", "memory": "128Mi"}
+    limits = [{"type": "Container", "default": amounts, "defaultRequest": amounts}]
+    return objects.manifest(
+        "v1",
+        "LimitRange",
+        "guaranteed-qos-defaults",
+        names.RUNNER_NAMESPACE,
+        spec={"limits": limits},
+    )
+
+
+def render(context: RenderContext) -> Iterator[Rendered]:
+    settings = context.cluster.settings(ArcSettings)
+    yield objects.namespace(names.ARC_NAMESPACE)
+    yield objects.namespace(names.RUNNER_NAMESPACE)
+    yield from priorities.ladder()
+    yield from access.runner_access()
+    yield from access.controller_access()
+    yield _default_resources()
+    if settings.is_fork:
+        yield from access.capacity_monitor_access()
+        yield hooks_warmer(settings)
+    yield _controller(settings)
+    yield provided.deployment(
+        arc.CONTROLLER, names.ARC_NAMESPACE, settings.replica_count, _controller_resources(settings)
+    )
+
+
+MODULE = Module(name="arc", blocks=(ArcSettings,), render=render)

@@ -1,0 +1,26 @@
+"""The priority ladder. Each real pod can preempt its own kind of placeholder."""
+
+from osdc.model.manifests import Manifest
+from osdc.modules import objects
+
+RUNNER_PLACEHOLDER = "placeholder-runner"
+RUNNER = "arc-runner"
+JOB_PLACEHOLDER = "placeholder-workflow"
+JOB = "arc-workflow"
+
+# A runner stands below a job's placeholder, so that it never takes the room held for a job.
+_LADDER = (
+    (RUNNER_PLACEHOLDER, -10, "Never"),
+    (RUNNER, 0, "PreemptLowerPriority"),
+    (JOB_PLACEHOLDER, 10, "Never"),
+    (JOB, 20, "PreemptLowerPriority"),
+)
+
+
+def ladder() -> list[Manifest]:
+    return [
+        objects.manifest(
+            "scheduling.k8s.io/v1", "PriorityClass", name, value=value, preemptionPolicy=policy
+        )
+        for name, value, policy in _LADDER
+    ]

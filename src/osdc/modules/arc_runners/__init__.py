@@ -1,0 +1,1 @@
+"""ARC scale sets from runner definitions."""

@@ -1,0 +1,99 @@
+"""A file in `modules/arc-runners*/defs/`."""
+
+from typing import Annotated, Any
+
+from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
+
+from osdc.config.settings import InvalidValue, Settings
+from osdc.config.values import (
+    Count,
+    DnsLabel,
+    Gibibytes,
+    InstanceTypeName,
+    LabelValue,
+    Line,
+    Memory,
+    Positive,
+    matching,
+)
+from osdc.model import instances, names
+from osdc.modules.arc_runners.settings import FreshMultiplier
+
+DEFAULT_CAP = "default"
+
+
+class Runner(Settings):
+    """One `runs-on` label: a scale set, and the size of its jobs."""
+
+    name: Annotated[
+        str,
+        matching(
+            r"[a-z0-9]+([._-]+[a-z0-9]+)*", "lower-case letters and digits, with - . _ inside"
+        ),
+    ]
+    """With the cluster's prefix, the label that workflows use."""
+    instance_type: InstanceTypeName
+    """Gives the default fleet and the region exclusion. Jobs may land on any pool of the fleet."""
+    vcpu: Annotated[int, Field(ge=1, le=10000)]
+    """A job's cores."""
+    memory: Memory
+    """A job's memory."""
+    disk_size: Gibibytes = 100
+    """A job's disk, in GiB."""
+    gpu: Annotated[int, Field(ge=0, le=1000)] = 0
+    """A job's NVIDIA GPUs."""
+    node_fleet: DnsLabel | None = None
+    """The fleet that runs the jobs. Default: the instance type's family."""
+    max_runners: Positive | dict[str, Positive] | None = None
+    """A cap on concurrent jobs: a number, or a map of `default` and cluster ids. Default: none."""
+    proactive_capacity: Count = 0
+    """How many jobs to keep room for, ahead of demand."""
+    max_burst_capacity: Count = 0
+    """On the fork: the most jobs to prepare room for at once. 0 is no limit."""
+    hud_failure_base_capacity: Count = 0
+    """On the fork: the room to keep while the queue URL is down."""
+    fresh_multiplier: FreshMultiplier | None = None
+    """On the fork: replaces the module's `capacity_aware_fresh_multiplier`."""
+    runner_class: LabelValue = ""
+    """Run only on nodes of this class, such as `release`."""
+    runner_group: Line = "default"
+    """The GitHub runner group, unless the cluster names one."""
+    scheduler_name: DnsLabel | None = None
+    """Replaces the cluster's `scheduler_name`."""
+    imex_channels: Line | None = None
+    """The job's `NVIDIA_IMEX_CHANNELS`."""
+
+    @property
+    def fleet(self) -> str:
+        return self.node_fleet or instances.family_of(self.instance_type)
+
+    @field_validator("node_fleet")
+    @classmethod
+    def _not_the_runner_pod_fleet(cls, fleet: str) -> str:
+        if fleet == names.RUNNER_POD_FLEET:
+            raise InvalidValue(f"{fleet} is reserved for runner pods", "name a fleet for jobs")
+        return fleet
+
+    @field_validator("max_runners", mode="wrap")
+    @classmethod
+    def _cap(cls, written: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        if isinstance(written, dict) and DEFAULT_CAP not in written:
+            raise InvalidValue(
+                "a map of caps needs a default", "add `default:` for the other clusters"
+            )
+        try:
+            return handler(written)
+        except ValidationError as error:
+            # Pydantic reports once per member of the union; the last names a map's entry.
+            entry = error.errors()[-1]["loc"][1:] if isinstance(written, dict) else ()
+            fix = "write 1 or more; leave it out for no cap, or stop a cluster with pause_runners"
+            raise InvalidValue(
+                "a cap must be a whole number of at least 1", fix, at=entry
+            ) from error
+
+
+class RunnerFile(Settings):
+    """A runner definition."""
+
+    runner: Runner
+    """The runner."""

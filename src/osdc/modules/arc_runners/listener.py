@@ -1,0 +1,76 @@
+"""The pod that takes a scale set's jobs from GitHub, and its metrics."""
+
+from collections.abc import Sequence
+
+from osdc.config.project import Cluster
+from osdc.model import names
+from osdc.model.manifests import Manifest
+from osdc.modules import pods
+from osdc.modules.arc.settings import ArcSettings
+from osdc.modules.arc_runners import runner_pod
+from osdc.modules.arc_runners.resolve import ScaleSet
+
+_SCOPE = ["repository", "organization", "enterprise"]
+_PER_WORKFLOW = [*_SCOPE, "job_workflow_name"]
+_GAUGES = (
+    "assigned_jobs running_jobs registered_runners busy_runners "
+    "min_runners max_runners desired_runners idle_runners"
+)
+
+# ARC's default labels include each job's name and ref, which makes the series unbounded.
+METRICS = {
+    "counters": {
+        "gha_started_jobs_total": {"labels": _PER_WORKFLOW},
+        "gha_completed_jobs_total": {"labels": [*_PER_WORKFLOW, "job_result"]},
+    },
+    "gauges": {
+        f"gha_{name}": {"labels": ["name", "namespace", *_SCOPE]} for name in _GAUGES.split()
+    },
+    "histograms": {
+        "gha_job_startup_duration_seconds": {"labels": _PER_WORKFLOW},
+        "gha_job_execution_duration_seconds": {"labels": [*_PER_WORKFLOW, "job_result"]},
+    },
+}
+
+
+def _capacity_aware(scale_set: ScaleSet, cluster: Cluster, peers: Sequence[str]) -> Manifest:
+    runner, arc = scale_set.runner, cluster.settings(ArcSettings)
+    variables = {
+        "ENABLED": True,
+        "PROACTIVE_CAPACITY": scale_set.proactive,
+        "MAX_BURST_CAPACITY": runner.max_burst_capacity,
+        "RECALCULATE_INTERVAL": "30s",
+        "REPORT_INTERVAL": "10s",
+        "PLACEHOLDER_TIMEOUT": "20m",
+        "WORKFLOW_CPU": runner.vcpu,
+        "WORKFLOW_MEMORY": runner.memory,
+        "WORKFLOW_GPU": runner.gpu,
+        "WORKFLOW_DISK": f"{runner.disk_size}Gi",
+        "WORKFLOW_SCHEDULER_NAME": scale_set.scheduler,
+        "NODE_FLEET": runner.fleet,
+        "RUNNER_CLASS": runner.runner_class,
+        "RUNNER_CPU": runner_pod.CPU,
+        "RUNNER_MEMORY": runner_pod.MEMORY,
+        "RUNNER_NODE_FLEET": names.RUNNER_POD_FLEET,
+        "HUD_API_URL": arc.queue_url or "",
+        "HUD_API_TOKEN": pods.secret_key(arc.queue_token_secret, "token", optional=True),
+        "HUD_FAILURE_MULTIPLIER": 1,
+        "HUD_FAILURE_BASE_CAPACITY": scale_set.hud_base,
+        "CLUSTER_INDEX": peers.index(cluster.id),
+        "CLUSTER_COUNT": len(peers),
+        "AGE_THRESHOLD_SECONDS": cluster.general.capacity_aware_age_threshold_seconds,
+        "FRESH_MULTIPLIER": scale_set.fresh_multiplier,
+    }
+    return {f"CAPACITY_AWARE_{name}": value for name, value in variables.items()}
+
+
+def listener_pod(scale_set: ScaleSet, cluster: Cluster, peers: Sequence[str]) -> Manifest:
+    # Only the fork's listener watches every node, which is what takes the memory.
+    if cluster.settings(ArcSettings).is_fork:
+        resources = pods.guaranteed("250m", "1331Mi")
+        variables = {"GOMEMLIMIT": "1198MiB", **_capacity_aware(scale_set, cluster, peers)}
+    else:
+        resources = pods.guaranteed("100m", "256Mi")
+        variables = {"GOMEMLIMIT": "230MiB"}
+    container = {"name": "listener", "env": pods.env(variables), "resources": resources}
+    return {"spec": {**pods.tolerate_base(), "containers": [container]}}

@@ -1,0 +1,118 @@
+"""From runner definitions to what each cluster offers. Deploy and resume both take caps from here."""
+
+from dataclasses import dataclass
+
+from osdc.config.project import Cluster, Project
+from osdc.model import arc
+from osdc.model.manifests import dig
+from osdc.modules.arc_runners.definitions import DEFAULT_CAP, Runner, RunnerFile
+from osdc.modules.arc_runners.settings import RunnerModuleSettings, RunnersSettings
+from osdc.modules.nodepools import resolve as pools
+
+DEFAULT_GROUP = "default"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScaleSet:
+    runner: Runner
+    module: str
+    label: str
+    """The scale set's name on GitHub, which workflows put in `runs-on`."""
+    group: str
+    scheduler: str
+    excluded: bool
+    """Whether the cluster's region lacks the hardware."""
+    max_runners: int | None
+    """None is no cap."""
+    proactive: int
+    hud_base: int
+    fresh_multiplier: float
+
+    @property
+    def name(self) -> str:
+        """Return the AutoscalingRunnerSet's name."""
+        return self.label.replace("_", "-")
+
+    @property
+    def slug(self) -> str:
+        return self.runner.name.replace("_", "-").replace(".", "-")
+
+    @property
+    def hook_config_map(self) -> str:
+        return f"arc-runner-hook-{self.slug}"
+
+
+def _group(runner: Runner, settings: RunnersSettings) -> str:
+    if arc.is_repository_url(settings.github_config_url):
+        return DEFAULT_GROUP
+    if runner.runner_class == pools.RELEASE_CLASS:
+        return (
+            f"{settings.runner_group}-release-runners" if settings.runner_group else DEFAULT_GROUP
+        )
+    return settings.runner_group or runner.runner_group
+
+
+def _cap(runner: Runner, cluster: Cluster) -> int | None:
+    caps = runner.max_runners
+    return caps.get(cluster.id, caps[DEFAULT_CAP]) if isinstance(caps, dict) else caps
+
+
+def _exclusions(project: Project, cluster: Cluster) -> tuple[set[str], set[str]]:
+    """Return the instance types and the fleets that the cluster's region lacks."""
+    in_base_module = pools.defined_pools(project, "nodepools")
+    types = {p.instance.name for p in in_base_module if not p.release and not p.offered_in(cluster)}
+    listed = pools.cluster_pools(project, cluster)
+    return types, {p.fleet for p in listed} - {p.fleet for p in listed if p.offered_in(cluster)}
+
+
+def module_scale_sets(project: Project, cluster: Cluster, module: str) -> list[ScaleSet]:
+    runners = [file.runner for file in project.defined(RunnerFile, module)]
+    if not runners:
+        return []
+    settings = cluster.settings(RunnersSettings)
+    multiplier = cluster.settings(RunnerModuleSettings, module).capacity_aware_fresh_multiplier
+    ceiling = cluster.general.proactive_capacity_max
+    absent_types, absent_fleets = _exclusions(project, cluster)
+    scale_sets = []
+    for runner in runners:
+        excluded = runner.instance_type in absent_types or runner.fleet in absent_fleets
+        closed = excluded or cluster.general.pause_runners
+        scheduler = runner.scheduler_name or settings.scheduler_name or ""
+        proactive = 0 if excluded else runner.proactive_capacity
+        scale_sets.append(
+            ScaleSet(
+                runner=runner,
+                module=module,
+                label=settings.runner_name_prefix + runner.name,
+                group=_group(runner, settings),
+                scheduler=scheduler if scheduler in cluster.modules else "",
+                excluded=excluded,
+                max_runners=0 if closed else _cap(runner, cluster),
+                proactive=proactive if ceiling is None else min(proactive, ceiling),
+                hud_base=0 if closed else runner.hud_failure_base_capacity,
+                fresh_multiplier=multiplier
+                if runner.fresh_multiplier is None
+                else runner.fresh_multiplier,
+            )
+        )
+    return scale_sets
+
+
+def scale_sets(project: Project, cluster: Cluster) -> list[ScaleSet]:
+    return [s for module in cluster.modules for s in module_scale_sets(project, cluster, module)]
+
+
+def peers(project: Project, cluster: Cluster, module: str) -> list[str]:
+    """Return the clusters that share a module's queue, in shard order.
+
+    Reads the keys as written, so that a fault in a peer does not move this cluster's shard.
+    """
+    prefix = cluster.settings(RunnersSettings).runner_name_prefix
+    same_module = (module.removesuffix("-opt"), module.removesuffix("-opt") + "-opt")
+    return sorted(
+        peer
+        for peer, source in project.sources.items()
+        if dig(source, RunnersSettings.key, "runner_name_prefix", default="") == prefix
+        and isinstance(source.get("modules"), list)
+        and any(name in same_module for name in source["modules"])
+    )

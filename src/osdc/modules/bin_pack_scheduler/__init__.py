@@ -1,0 +1,1 @@
+"""A second scheduler that fills nodes instead of spreading pods over them."""

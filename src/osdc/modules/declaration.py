@@ -1,0 +1,103 @@
+"""What a module declares about itself, and what its render function sees."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from osdc.config.project import Cluster, Project
+from osdc.config.schema import ModuleSchema
+from osdc.model import selectors
+from osdc.model.findings import Finding, Origin
+from osdc.model.manifests import Manifest
+from osdc.model.selectors import Requirement
+from osdc.model.taints import Taint
+from osdc.modules.actions import HelmRelease, Script, Step, TofuRoot
+from osdc.modules.facts import Facts
+
+
+class Need(NamedTuple):
+    """Another module that this one cannot work without. `nodepools` means any `nodepools*`."""
+
+    module: str
+    reason: str
+    before: bool = True
+    """Whether it must also be deployed first."""
+
+
+class StartupTaint(NamedTuple):
+    """A taint that new nodes with matching labels carry until the module's DaemonSet clears it."""
+
+    key: str
+    nodes: tuple[Requirement, ...] = ()
+
+
+@dataclass(frozen=True)
+class JobAdditions:
+    """What a module puts into every job pod."""
+
+    env: Mapping[str, str] = field(default_factory=dict)
+    volumes: tuple[Manifest, ...] = ()
+    mounts: tuple[Manifest, ...] = ()
+
+
+class Defined(NamedTuple):
+    """An object, with the line of the user's file that asked for it."""
+
+    manifest: Manifest
+    origin: Origin
+
+
+class Provided(NamedTuple):
+    """A workload that a chart or an EKS add-on brings. It takes room; we never apply it."""
+
+    manifest: Manifest
+
+
+Rendered = Manifest | Defined | Provided | HelmRelease | TofuRoot | Step | Script
+
+
+@dataclass(frozen=True, kw_only=True)
+class RenderContext:
+    project: Project
+    cluster: Cluster
+    facts: Facts
+    name: str
+    """The module's name as listed, such as `nodepools-h100`."""
+    enabled: Mapping[str, "Module"]
+    """Every module of the cluster in deploy order, the base first."""
+
+    def _listed_then_base(self) -> list["Module"]:
+        # A fixed order, so that rearranging `modules` changes no pool or pod.
+        listed = [module for _, module in sorted(self.enabled.items()) if not module.base]
+        return listed + [module for module in self.enabled.values() if module.base]
+
+    def startup_taints(self) -> list[StartupTaint]:
+        return [
+            t for module in self._listed_then_base() for t in module.startup_taints(self.cluster)
+        ]
+
+    def job_additions(self) -> list[JobAdditions]:
+        return [module.job_additions(self.cluster) for module in self._listed_then_base()]
+
+
+def taints_for(startup_taints: Iterable[StartupTaint], labels: Mapping[str, str]) -> list[Taint]:
+    """Return the startup taints of a pool whose nodes have these labels."""
+    return [
+        Taint(t.key, "true") for t in startup_taints if not selectors.first_unmet(t.nodes, labels)
+    ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Module(ModuleSchema):
+    render: Callable[[RenderContext], Iterable[Rendered]]
+    needs: Callable[[Cluster], Iterable[Need]] = lambda _cluster: ()
+    startup_taints: Callable[[Cluster], Iterable[StartupTaint]] = lambda _cluster: ()
+    job_additions: Callable[[Cluster], JobAdditions] = lambda _cluster: JobAdditions()
+    validate: Callable[[Project, Cluster, str], Iterable[Finding]] = lambda *_: ()
+    """Given the listed name, find faults across keys or files that leave nothing sound to render."""
+
+
+def asset(module_file: str, name: str) -> str:
+    """Return the text of a file in the `assets/` folder beside `module_file`."""
+    return (Path(module_file).with_name("assets") / name).read_text(encoding="utf-8")

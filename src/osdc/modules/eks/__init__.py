@@ -1,0 +1,1 @@
+"""The VPC, the EKS cluster, its add-ons and its base nodes."""

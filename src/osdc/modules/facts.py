@@ -1,0 +1,49 @@
+"""The few values that only a live system has."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+PLACEHOLDER = "osdc-placeholder-for-"
+
+
+class Fact(NamedTuple):
+    name: str
+    """For an OpenTofu output, `<root>.<output>`."""
+    sample: str
+    """A well-formed value that leads nowhere, for the sandbox."""
+
+
+AGENT_IMAGE = Fact("agent_image", "sandbox.invalid/osdc/agent:sandbox")
+RUNNER_IMAGE = Fact("runner_image", "sandbox.invalid/actions/actions-runner:sandbox")
+
+
+def role_arn(name: str) -> Fact:
+    return Fact(name, "arn:aws:iam::000000000000:role/sandbox")
+
+
+@dataclass(frozen=True)
+class Facts:
+    """An unknown fact reads as a placeholder, which a deploy never applies."""
+
+    known: Mapping[str, str] = field(default_factory=dict)
+    use_samples: bool = False
+
+    def __getitem__(self, fact: Fact) -> str:
+        if fact.name in self.known:
+            return self.known[fact.name]
+        return fact.sample if self.use_samples else PLACEHOLDER + re.sub("[._]", "-", fact.name)
+
+    def mapping(self, fact: Fact) -> dict[str, str]:
+        """Read a fact that is a JSON object."""
+        text = self[fact]
+        return {text: text} if text.startswith(PLACEHOLDER) else dict(json.loads(text))
+
+    def adding(self, learnt: Mapping[str, str]) -> "Facts":
+        return replace(self, known={**self.known, **learnt})
+
+
+OFFLINE = Facts()
+SANDBOX = Facts(use_samples=True)

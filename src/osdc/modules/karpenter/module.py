@@ -1,0 +1,53 @@
+"""Declare and render `karpenter`."""
+
+from collections.abc import Iterator
+
+from osdc.model import names, selectors
+from osdc.modules import facts, objects, pods, provided
+from osdc.modules.actions import HelmRelease
+from osdc.modules.declaration import Module, RenderContext, Rendered
+from osdc.modules.facts import Fact
+from osdc.modules.karpenter.settings import KarpenterSettings
+
+NAMESPACE = "karpenter"
+
+_CHARTS = "oci://public.ecr.aws/karpenter"
+_ENDPOINT = Fact("base.cluster_endpoint", "https://sandbox.invalid")
+_QUEUE = Fact("karpenter.queue_name", "sandbox")
+_ROLE = facts.role_arn("karpenter.role_arn")
+_RESOURCES = pods.resources(("1", "1Gi"))
+
+
+def render(context: RenderContext) -> Iterator[Rendered]:
+    settings = context.cluster.settings(KarpenterSettings)
+    values = {
+        "replicas": settings.replicas,
+        "logLevel": settings.log_level,
+        "serviceAccount": {"annotations": {"eks.amazonaws.com/role-arn": context.facts[_ROLE]}},
+        "settings": {
+            "clusterName": context.cluster.name,
+            "clusterEndpoint": context.facts[_ENDPOINT],
+            "interruptionQueue": context.facts[_QUEUE],
+            "batchIdleDuration": f"{settings.batch_seconds}s",
+            "batchMaxDuration": f"{settings.batch_seconds}s",
+            "vmMemoryOverheadPercent": settings.vm_memory_overhead_percent,
+        },
+        "controller": {"metrics": {"port": 8000}, "resources": _RESOURCES},
+        "affinity": pods.node_affinity(preferred=selectors.equal_to(names.BASE_NODE_LABELS)),
+        **pods.tolerate_base(),
+    }
+    yield objects.namespace(NAMESPACE)
+    for chart, chart_values, timeout in (("karpenter-crd", {}, 300), ("karpenter", values, 600)):
+        yield HelmRelease(
+            name=chart,
+            namespace=NAMESPACE,
+            repository=_CHARTS,
+            chart=chart,
+            version=settings.chart_version,
+            values=chart_values,
+            timeout_seconds=timeout,
+        )
+    yield provided.deployment("karpenter", NAMESPACE, settings.replicas, _RESOURCES)
+
+
+MODULE = Module(name="karpenter", blocks=(KarpenterSettings,), render=render)

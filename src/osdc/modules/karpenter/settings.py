@@ -1,0 +1,38 @@
+"""The block `karpenter`."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from osdc.config.settings import Settings
+from osdc.config.values import Count, InstanceTypeName, Memory, Positive, Version
+from osdc.model import quantities
+from osdc.model.allocatable import MemoryModel
+
+
+class KarpenterSettings(Settings):
+    """The Karpenter controller, and what we assume about a node's memory."""
+
+    key = "karpenter"
+
+    chart_version: Version = "1.12.0"
+    """The version of the controller's chart and of its CRDs."""
+    replicas: Positive = 2
+    """Controller replicas."""
+    log_level: Literal["debug", "info", "error"] = "info"
+    """The controller's log level."""
+    pdb_enabled: bool = True
+    """Protect the controller with a PodDisruptionBudget."""
+    pdb_min_available: Count = 1
+    """How many replicas that budget keeps."""
+    batch_seconds: Positive = 45
+    """How long Karpenter gathers pending pods before it launches nodes for them."""
+    vm_memory_overhead_percent: Annotated[float, Field(ge=0, le=0.5)] = 0.06
+    """The share of advertised memory that Karpenter expects a node to lack: 0.06 is 6%."""
+    measured_memory: dict[InstanceTypeName, Memory] = {}
+    """Per instance type, the `status.capacity.memory` of a real node. Default: 5.3% less than advertised."""
+
+    @property
+    def memory_model(self) -> MemoryModel:
+        measured = {name: quantities.units(size) for name, size in self.measured_memory.items()}
+        return MemoryModel(self.vm_memory_overhead_percent, measured)

@@ -1,0 +1,1 @@
+"""The controller that closes surplus nodes so that they empty."""

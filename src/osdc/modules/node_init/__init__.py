@@ -1,0 +1,1 @@
+"""DaemonSets that prepare a new node and then clear its startup taints."""

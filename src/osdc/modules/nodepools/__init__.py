@@ -1,0 +1,1 @@
+"""Karpenter NodePools from pool definitions."""

@@ -1,0 +1,121 @@
+"""From pool definitions to one record per NodePool."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from osdc.config.project import Cluster, Project
+from osdc.model import instances, names
+from osdc.model.findings import Origin
+from osdc.model.instances import InstanceType
+from osdc.modules.node_compactor.settings import CompactorSettings
+from osdc.modules.nodepools.definitions import Fleet, FleetEntry, PoolFile, SinglePool
+from osdc.modules.nodepools.settings import NodepoolsSettings, PoolModuleSettings
+
+RELEASE_CLASS = "release"
+
+_SYSTEM_DISK_GIB = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoolSpec:
+    name: str
+    module: str
+    fleet: str
+    instance: InstanceType
+    arch: str
+    disk_gib: int
+    release: bool
+    entry: FleetEntry | SinglePool
+    """Holds the pool's own keys, and their lines."""
+    group: Fleet | SinglePool
+    """Holds `name`, `arch`, `gpu` and `exclude_regions`, and their lines."""
+
+    @property
+    def origin(self) -> Origin:
+        return self.entry.origin("type" if isinstance(self.entry, FleetEntry) else "name")
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {
+            names.WORKLOAD_TYPE: names.RUNNER_WORKLOAD,
+            names.INSTANCE_TYPE: self.instance.name,
+            names.FLEET: self.fleet,
+            **({"nvidia.com/gpu": "true"} if self.group.gpu else {}),
+            **self.entry.extra_labels,
+            **({names.RUNNER_CLASS: RELEASE_CLASS} if self.release else {}),
+        }
+
+    def offered_in(self, cluster: Cluster) -> bool:
+        return cluster.region not in self.group.exclude_regions
+
+    def compacted(self, cluster: Cluster) -> bool:
+        own = self.entry.node_compactor
+        return cluster.settings(CompactorSettings).enabled if own is None else own
+
+    def reservation_ids(self, cluster: Cluster) -> tuple[str, ...]:
+        block = cluster.settings(PoolModuleSettings, self.module)
+        return block.capacity_reservation_ids or self.entry.capacity_reservation_ids
+
+    def disruption_budget(self, cluster: Cluster) -> str:
+        settings = cluster.settings(NodepoolsSettings)
+        if not self.group.gpu:
+            return settings.cpu_disruption_budget
+        # Without the compactor, Karpenter would repack GPU nodes that may not come back.
+        return settings.gpu_disruption_budget if self.compacted(cluster) else "0"
+
+    def consolidate_after(self, cluster: Cluster) -> str:
+        settings = cluster.settings(NodepoolsSettings)
+        if self.entry.baremetal:
+            return settings.baremetal_consolidate_after
+        return settings.gpu_consolidate_after if self.group.gpu else settings.cpu_consolidate_after
+
+
+def _fleet_pools(module: str, fleet: Fleet, *, release: bool) -> Iterator[PoolSpec]:
+    entries = fleet.release if release else fleet.instances
+    types = [instances.catalogue()[entry.type] for entry in entries]
+    sizes = Counter(instance.size for instance in set(types))
+    for entry, instance in zip(entries, types, strict=True):
+        ambiguous = fleet.name != instance.family and sizes[instance.size] > 1
+        parts = (fleet.name, instance.family * ambiguous, instance.size, RELEASE_CLASS * release)
+        yield PoolSpec(
+            name="-".join(filter(None, parts)),
+            module=module,
+            fleet=fleet.name,
+            instance=instance,
+            arch=fleet.arch,
+            disk_gib=entry.node_disk_size,
+            release=release,
+            entry=entry,
+            group=fleet,
+        )
+
+
+def _single_pool(module: str, pool: SinglePool) -> PoolSpec:
+    instance = instances.catalogue()[pool.instance_type]
+    return PoolSpec(
+        name=pool.name,
+        module=module,
+        fleet=instance.family,
+        instance=instance,
+        arch=pool.arch or instance.arch,
+        disk_gib=pool.node_disk_size or pool.max_pods_per_node * pool.disk_size + _SYSTEM_DISK_GIB,
+        release=False,
+        entry=pool,
+        group=pool,
+    )
+
+
+def defined_pools(project: Project, module: str) -> Iterator[PoolSpec]:
+    """Yield a module's pools, whatever their regions."""
+    for file in project.defined(PoolFile, module):
+        if file.nodepool:
+            yield _single_pool(module, file.nodepool)
+        for fleet in file.all_fleets:
+            yield from _fleet_pools(module, fleet, release=False)
+            yield from _fleet_pools(module, fleet, release=True)
+
+
+def cluster_pools(project: Project, cluster: Cluster) -> list[PoolSpec]:
+    """Return the pools of a cluster's modules, those that its region excludes too."""
+    return [pool for module in cluster.modules for pool in defined_pools(project, module)]

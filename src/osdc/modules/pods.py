@@ -1,0 +1,115 @@
+"""Small builders for the parts of a pod. Keyword arguments in camelCase go into the object."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from osdc.model import names
+from osdc.model.manifests import Manifest
+from osdc.model.selectors import Requirement
+from osdc.modules.facts import AGENT_IMAGE, Facts
+
+ALPINE = "public.ecr.aws/docker/library/alpine:3.21"
+TOLERATE_EVERYTHING: list[Manifest] = [{"operator": "Exists"}]
+NODE_NAME: Manifest = {"fieldRef": {"fieldPath": "spec.nodeName"}}
+
+
+def resources(requests: tuple[str, str], limits: tuple[str, str] | None = None) -> Manifest:
+    """Take (CPU, memory) pairs. Without `limits` there are none."""
+    pairs = {"requests": requests, "limits": limits}
+    return {key: {"cpu": pair[0], "memory": pair[1]} for key, pair in pairs.items() if pair}
+
+
+def guaranteed(cpu: str, memory: str) -> Manifest:
+    return resources((cpu, memory), (cpu, memory))
+
+
+def env(variables: Mapping[str, str | int | float | bool | Manifest]) -> list[Manifest]:
+    """Build `env`. A mapping becomes `valueFrom`; text is kept from `$(NAME)` expansion."""
+    return [
+        {"name": name, "valueFrom": value}
+        if isinstance(value, dict)
+        else {"name": name, "value": _text(value)}
+        for name, value in variables.items()
+    ]
+
+
+def _text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value).replace("$", "$$")
+
+
+def secret_key(secret: str, key: str, *, optional: bool = False) -> Manifest:
+    return {
+        "secretKeyRef": {"name": secret, "key": key, **({"optional": True} if optional else {})}
+    }
+
+
+def agent_container(facts: Facts, name: str, entry_point: Sequence[str], **fields: Any) -> Manifest:
+    """Build a container of the shared agent image that runs `python3 -m <entry_point>`."""
+    return {
+        "name": name,
+        "image": facts[AGENT_IMAGE],
+        "command": ["python3", "-m", *entry_point],
+        **fields,
+    }
+
+
+def tolerate(key: str, value: str = "") -> Manifest:
+    """Tolerate a NoSchedule taint with this value, or with any."""
+    match = {"operator": "Equal", "value": value} if value else {"operator": "Exists"}
+    return {"key": key, **match, "effect": "NoSchedule"}
+
+
+def tolerate_base() -> Manifest:
+    return {"tolerations": [tolerate(names.BASE_TAINT)]}
+
+
+def on_base() -> Manifest:
+    return {"nodeSelector": dict(names.BASE_NODE_LABELS), **tolerate_base()}
+
+
+def node_affinity(
+    required: Sequence[Requirement] = (), preferred: Sequence[Requirement] = (), weight: int = 100
+) -> Manifest:
+    affinity: Manifest = {}
+    if required:
+        term = {"matchExpressions": [r.to_manifest() for r in required]}
+        affinity["requiredDuringSchedulingIgnoredDuringExecution"] = {"nodeSelectorTerms": [term]}
+    if preferred:
+        term = {"matchExpressions": [r.to_manifest() for r in preferred]}
+        affinity["preferredDuringSchedulingIgnoredDuringExecution"] = [
+            {"weight": weight, "preference": term}
+        ]
+    return {"nodeAffinity": affinity}
+
+
+def spread_over_hosts(labels: Mapping[str, str]) -> list[Manifest]:
+    """Spread a Deployment strictly. Use with a selector for the nodes that can take it.
+
+    Counting old pods, or nodes that the pods cannot use, would stall a rollout.
+    """
+    return [
+        {
+            "maxSkew": 1,
+            "topologyKey": "kubernetes.io/hostname",
+            "whenUnsatisfiable": "DoNotSchedule",
+            "labelSelector": {"matchLabels": dict(labels)},
+            "matchLabelKeys": ["pod-template-hash"],
+        }
+    ]
+
+
+def host_volume(name: str, path: str, path_type: str = "DirectoryOrCreate") -> Manifest:
+    return {"name": name, "hostPath": {"path": path, "type": path_type}}
+
+
+def config_volume(name: str, config_map: str, **fields: Any) -> Manifest:
+    return {"name": name, "configMap": {"name": config_map, **fields}}
+
+
+def mount(name: str, path: str, **fields: Any) -> Manifest:
+    return {"name": name, "mountPath": path, **fields}
+
+
+def shell(script: str) -> list[str]:
+    """Build a `command` that runs a script. The kubelet would turn its `$$` into `$`."""
+    return ["sh", "-c", script.replace("$$", "$$$$")]

@@ -1,0 +1,81 @@
+"""Render a cluster: call each module, label its objects, and refuse two of one name."""
+
+from collections.abc import Iterable
+
+from osdc.config.project import Cluster, Project
+from osdc.model import names
+from osdc.model.findings import Finding, FindingsError, Origin
+from osdc.model.manifests import Manifest, ObjectKey
+from osdc.modules import registry
+from osdc.modules.actions import Action, Objects
+from osdc.modules.bundle import Bundle, ModuleBundle
+from osdc.modules.declaration import Defined, Provided, RenderContext, Rendered
+from osdc.modules.facts import OFFLINE, Facts
+
+
+def render(project: Project, cluster: Cluster, facts: Facts = OFFLINE) -> Bundle:
+    """Return everything that a deploy of the cluster would apply, or raise FindingsError."""
+    enabled = registry.enabled(project, cluster)
+    collector = _Collector(cluster)
+    modules = []
+    for name, module in enabled.items():
+        context = RenderContext(
+            project=project, cluster=cluster, facts=facts, name=name, enabled=enabled
+        )
+        modules.append(collector.collect(name, module.render(context), base=module.base))
+    if collector.clashes:
+        raise FindingsError(collector.clashes.values())
+    return Bundle(cluster, tuple(modules))
+
+
+class _Collector:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._seen: dict[ObjectKey, Origin] = {}
+        self.clashes: dict[Origin, Finding] = {}
+
+    def collect(self, name: str, items: Iterable[Rendered], *, base: bool) -> ModuleBundle:
+        general = self._cluster.general
+        listed_at = (
+            general.origin() if base else general.origin("modules", general.modules.index(name))
+        )
+        actions: list[Action] = []
+        batch: list[Manifest] = []
+        provided = []
+        origins = {}
+        for item in items:
+            if isinstance(item, Provided):
+                provided.append(item.manifest)
+                origins[ObjectKey.of(item.manifest)] = listed_at
+            elif isinstance(item, dict | Defined):
+                manifest, origin = item if isinstance(item, Defined) else (item, listed_at)
+                key = ObjectKey.of(manifest)
+                if self._is_new(key, origin):
+                    origins[key] = origin
+                    batch.append(_labelled(manifest, name))
+            else:
+                actions += [Objects(tuple(batch)), item] if batch else [item]
+                batch = []
+        if batch:
+            actions.append(Objects(tuple(batch)))
+        return ModuleBundle(name, base, tuple(actions), tuple(provided), origins)
+
+    def _is_new(self, key: ObjectKey, origin: Origin) -> bool:
+        if key not in self._seen:
+            self._seen[key] = origin
+            return True
+        # Modules may share a namespace; the first to name it owns it.
+        if key.kind != "Namespace":
+            message = f"{key} is defined twice, here and at {self._seen[key]}"
+            fix = "rename or remove one; names that differ only in `.`, `_` and `-` count as one"
+            finding = Finding(
+                "name-collision", "error", message, fix, origin, (self._cluster.id,), key.name
+            )
+            self.clashes.setdefault(origin, finding)
+        return False
+
+
+def _labelled(manifest: Manifest, module: str) -> Manifest:
+    metadata = manifest["metadata"]
+    labels = {names.MODULE: module, **(metadata.get("labels") or {})}
+    return {**manifest, "metadata": {**metadata, "labels": labels}}

@@ -1,0 +1,44 @@
+"""Keeps every test off the network, and loads the fixtures in `tests/support/*_fixtures.py`."""
+
+import os
+from pathlib import Path
+
+from hypothesis import HealthCheck, settings
+
+pytest_plugins = [
+    f"tests.support.{path.stem}"
+    for path in sorted(Path(__file__).with_name("support").glob("*_fixtures.py"))
+]
+
+# Nothing listens on the discard port, so a forgotten mock fails at once.
+NOWHERE = "http://127.0.0.1:9"
+KEPT = {"OSDC_CACHE_DIR", "OSDC_CONDA_CHANNEL"}
+CLEARED = ("AWS_", "OSDC_", "COMPACTOR_", "GITHUB_", "GH_", "KUBE", "HELM_", "TF_", "ARC_")
+
+for name in list(os.environ):
+    if name not in KEPT and (
+        name.startswith(CLEARED) or name in {"CLUSTERS_YAML", "AGENT_ENVIRONMENT"}
+    ):
+        del os.environ[name]
+
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ACCESS_KEY_ID="testing",
+    AWS_SECRET_ACCESS_KEY="testing",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+    AWS_ENDPOINT_URL=NOWHERE,
+    GITHUB_API_URL=NOWHERE,
+    KUBECONFIG=os.devnull,
+    CHECKPOINT_DISABLE="1",
+)
+
+settings.register_profile(
+    "osdc",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("osdc")

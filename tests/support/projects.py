@@ -1,0 +1,82 @@
+"""Project folders for tests, and the `osdc` command in this process."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from osdc.cli.main import cli
+from osdc.modules import registry, rendering
+from osdc.modules.facts import OFFLINE
+
+REPOSITORY = Path(__file__).parents[2]
+
+
+def shared(*parts):
+    """Return a path in `../shared`. Without it a test skips, or fails under CI."""
+    path = REPOSITORY.parent.joinpath("shared", *parts)
+    if not path.exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{path} is missing")
+    return path
+
+
+def expected(name):
+    lines = shared("pytorch-fleet-expected", f"{name}.jsonl").read_text().splitlines()
+    return [json.loads(line) for line in lines]
+
+
+def copy_project(source, destination):
+    """Copy a read-only project folder so that a test can edit it."""
+    shutil.copytree(source, destination, copy_function=shutil.copyfile)
+    for folder in (destination, *filter(Path.is_dir, destination.rglob("*"))):
+        folder.chmod(0o755)
+    return destination
+
+
+def project_file(root, name):
+    """Resolve the short names `runners/X` and `pools/X`."""
+    for short, module in (("runners/", "arc-runners"), ("pools/", "nodepools")):
+        if name.startswith(short):
+            return root / "modules" / module / "defs" / name.removeprefix(short)
+    return root / name
+
+
+def edit(root, name, old, new):
+    """Replace the first occurrence, which must exist."""
+    path = project_file(root, name)
+    text = path.read_text()
+    assert old in text, f"{name} has no {old!r}"
+    path.write_text(text.replace(old, new, 1))
+
+
+def create(root, name, content):
+    path = project_file(root, name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def render(root, cluster="east", facts=OFFLINE):
+    project = registry.load_project(root)
+    return rendering.render(project, project.cluster(cluster), facts)
+
+
+def find(bundle, kind, name):
+    (found,) = (o for o in bundle.of_kind(kind) if o["metadata"]["name"] == name)
+    return found
+
+
+def env_of(container):
+    return {e["name"]: e.get("value", e.get("valueFrom")) for e in container.get("env", ())}
+
+
+def osdc(*arguments, env=None, input=None):
+    """Run the command. The result has `exit_code`, `stdout` and `stderr`."""
+    result = CliRunner().invoke(
+        cli, [str(a) for a in arguments], env=env, input=input, catch_exceptions=False
+    )
+    assert "error: unexpected" not in result.stderr, result.stderr
+    return result
