@@ -1,0 +1,1 @@
+"""A read-only Hugging Face model cache, mounted from S3 on every runner node."""
