@@ -1,0 +1,127 @@
+"""The custom kinds of a sandbox: schemaless ones, with the real CRDs laid over them."""
+
+import hashlib
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import yaml
+
+from osdc.clients import paths
+from osdc.clients.kube import kinds
+from osdc.clients.kube.client import KubeClient
+from osdc.clients.kube.errors import KubeError
+from osdc.clients.kube.kinds import Kind
+from osdc.model.errors import OsdcError
+from osdc.model.manifests import Manifest, dig
+
+CUSTOM_KINDS = [
+    kind
+    for kind in kinds.KNOWN.values()
+    if "." in kind.group and not kind.group.endswith(".k8s.io")
+]
+
+
+def schemaless(kind: Kind) -> Manifest:
+    anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    version = {
+        "name": kind.api_version.rpartition("/")[2],
+        "served": True,
+        "storage": True,
+        "schema": {"openAPIV3Schema": anything},
+        "subresources": {"status": {}},
+    }
+    return {
+        "apiVersion": kinds.CRD.api_version,
+        "kind": kinds.CRD.name,
+        "metadata": {"name": f"{kind.plural}.{kind.group}"},
+        "spec": {
+            "group": kind.group,
+            "scope": "Namespaced" if kind.namespaced else "Cluster",
+            "names": {"kind": kind.name, "plural": kind.plural},
+            "versions": [version],
+        },
+    }
+
+
+def _without_descriptions(value: Any) -> Any:
+    """Descriptions are two thirds of a CRD, and validate nothing."""
+    if isinstance(value, list):
+        return [_without_descriptions(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: item if key in {"default", "enum"} else _without_descriptions(item)
+        for key, item in value.items()
+        if key != "description" or not isinstance(item, str)
+    }
+
+
+def _parse(path: Path, text: bytes) -> list[Manifest]:
+    try:
+        documents = list(yaml.load_all(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+    except yaml.YAMLError as error:
+        raise OsdcError(f"{path} is not valid YAML: {error}") from error
+    return [
+        _without_descriptions(document)
+        for document in documents
+        if dig(document, "kind") == kinds.CRD.name and dig(document, "metadata", "name")
+    ]
+
+
+def _read_file(path: Path) -> list[Manifest]:
+    """Parsing ARC's CRDs takes seconds, so the result is kept by the file's digest."""
+    text = path.read_bytes()
+    kept = paths.cache_dir() / "crds-1" / f"{hashlib.sha256(text).hexdigest()}.json"
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode(kept.read_bytes(), type=list[Manifest])
+    found = _parse(path, text)
+    with suppress(OSError):
+        paths.write_atomically(kept, msgspec.json.encode(found))
+    return found
+
+
+def read(folder: Path) -> list[Manifest]:
+    files = sorted(path for path in folder.iterdir() if path.suffix in {".yaml", ".yml", ".json"})
+    found = [crd for path in files for crd in _read_file(path)]
+    if not found:
+        raise OsdcError(f"no file in {folder} holds a CustomResourceDefinition")
+    return found
+
+
+def install(client: KubeClient, real: list[Manifest]) -> None:
+    """Install the real CRDs, and a schemaless one for each kind that has none."""
+    present = {m["name"]: m["resourceVersion"] for m in client.list_metadata(kinds.CRD)}
+    missing = [c for c in map(schemaless, CUSTOM_KINDS) if c["metadata"]["name"] not in present]
+    wanted = {crd["metadata"]["name"]: crd for crd in (*missing, *real)}
+
+    def write(name: str) -> None:
+        crd = wanted[name]
+        try:
+            # Apply would be simpler, but costs the server far more for a schema of this size.
+            if name in present:
+                metadata = {**crd["metadata"], "resourceVersion": present[name]}
+                client.replace({**crd, "metadata": metadata})
+            else:
+                client.create(crd)
+        except KubeError as error:
+            raise OsdcError(f"cannot install the CRD {name}: {error}") from error
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write, wanted))
+
+
+class _Status(msgspec.Struct):
+    status: dict[str, Any]
+
+
+def established(client: KubeClient) -> bool:
+    return all(
+        any(
+            (condition["type"], condition["status"]) == ("Established", "True")
+            for condition in crd.status.get("conditions") or ()
+        )
+        for crd in client.list_as(_Status, kinds.CRD)
+    )

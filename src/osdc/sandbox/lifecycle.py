@@ -1,0 +1,170 @@
+"""Bring a project's sandbox up, back from a crash, and down."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Literal
+
+from osdc.clients import paths, programs, terminal
+from osdc.clients.kube import kinds
+from osdc.model.errors import OsdcError
+from osdc.model.manifests import Manifest
+from osdc.sandbox import control_plane, crds, pki
+from osdc.sandbox.control_plane import API_SERVER, ETCD, PROGRAMS, ControlPlane, ProgramEnded
+from osdc.sandbox.processes import WATCHMAN
+
+STAND_INS = "stand-ins"
+
+Parts = Literal["api-server", "bare", "all"]
+Outcome = Literal["started", "recovered", "running"]
+
+_GRACE_SECONDS = 10
+_EXISTS = "initialised"
+_STAND_INS_READY = "stand-ins.ready"
+
+
+def _lock(root: Path) -> AbstractContextManager[None]:
+    return paths.locked(paths.state_dir(root) / "sandbox.lock")
+
+
+def _stop_stand_ins(plane: ControlPlane) -> None:
+    """Stop them, and then whatever they started."""
+    plane.processes.stop([STAND_INS], _GRACE_SECONDS)
+    hosted = plane.processes.running().keys() - {WATCHMAN, *PROGRAMS}
+    plane.processes.stop(hosted)
+
+
+def _stop(plane: ControlPlane) -> None:
+    _stop_stand_ins(plane)
+    plane.processes.stop(plane.processes.running())
+
+
+def _wipe(plane: ControlPlane) -> None:
+    _stop(plane)
+    if plane.folder.exists():
+        shutil.rmtree(plane.folder)
+
+
+def _boot(plane: ControlPlane, parts: Parts, real: list[Manifest], lifeline: int | None) -> None:
+    if not plane.folder.exists():
+        plane.folder.mkdir(mode=0o700)
+        pki.create(plane.folder / "pki")
+    plane.processes.start_watchman(lifeline)
+    plane.start_etcd()
+    plane.start_api_server(with_controllers=parts != "api-server")
+    _install_crds(plane, real)
+    if parts != "api-server":
+        plane.start_controllers()
+
+
+def _install_crds(plane: ControlPlane, real: list[Manifest]) -> None:
+    with plane.connect() as client:
+        crds.install(client, real)
+        plane.wait("its CRDs", lambda: crds.established(client), ETCD, API_SERVER)
+
+
+def _finish(plane: ControlPlane, parts: Parts) -> None:
+    ready = plane.folder / _STAND_INS_READY
+    if parts != "all":
+        _stop_stand_ins(plane)
+    elif not plane.processes.pid(STAND_INS):
+        _stop_stand_ins(plane)
+        ready.unlink(missing_ok=True)
+        command = [
+            sys.executable,
+            "-P",
+            "-m",
+            "osdc.sandbox.stand_ins",
+            str(plane.root),
+            str(ready),
+        ]
+        plane.processes.start(STAND_INS, command)
+        plane.wait("its stand-ins", ready.exists, STAND_INS)
+    if parts != "api-server":
+        with plane.connect() as client:
+            plane.wait(
+                "its controllers",
+                lambda: client.get(kinds.SERVICE_ACCOUNT, "default", "default"),
+                *PROGRAMS,
+            )
+    (plane.folder / _EXISTS).touch()
+
+
+def _recover(plane: ControlPlane, parts: Parts, real: list[Manifest], lifeline: int | None) -> bool:
+    """Start again on the objects that are stored. Tell whether they could be used."""
+    _stop(plane)
+    try:
+        _boot(plane, parts, real, lifeline)
+    except (ProgramEnded, FileNotFoundError) as error:
+        cause = str(error).partition("\n")[0].rstrip(":")
+        terminal.warn(f"the last sandbox's files are damaged ({cause}); starting an empty one")
+        return False
+    return True
+
+
+def up(
+    root: Path, parts: Parts = "all", crd_folder: Path | None = None, lifeline: int | None = None
+) -> Outcome:
+    """Start whatever is not running. The objects of a sandbox that crashed are kept."""
+    real = crds.read(crd_folder) if crd_folder else []
+    for program in control_plane.PROGRAMS:
+        programs.find(program)
+    plane = ControlPlane(root)
+    with _lock(root):
+        existed = (plane.folder / _EXISTS).exists()
+        whole = {WATCHMAN, *PROGRAMS} <= plane.processes.running().keys()
+        if existed and whole and plane.answers():
+            _install_crds(plane, real)
+            _finish(plane, parts)
+            return "running"
+        try:
+            recovered = existed and _recover(plane, parts, real, lifeline)
+            if not recovered:
+                _wipe(plane)
+                _boot(plane, parts, real, lifeline)
+            _finish(plane, parts)
+        except BaseException:
+            _stop(plane)
+            if not (plane.folder / _EXISTS).exists():
+                plane.kubeconfig.unlink(missing_ok=True)
+            raise
+        return "recovered" if recovered else "started"
+
+
+def down(root: Path) -> bool:
+    """End every program and delete every object. Tell whether there was a sandbox."""
+    plane = ControlPlane(root)
+    if not plane.folder.parent.exists():
+        return False
+    with _lock(root):
+        existed = plane.folder.exists()
+        _wipe(plane)
+    return existed
+
+
+def running(root: Path) -> ControlPlane:
+    """Return the project's sandbox, which must be up."""
+    plane = ControlPlane(root)
+    if not plane.kubeconfig.exists():
+        raise OsdcError(f"no sandbox is up in {root}; start one with `osdc sandbox up`")
+    if not plane.processes.pid(API_SERVER):
+        raise OsdcError(f"the sandbox in {root} has stopped; `osdc sandbox up` brings it back")
+    return plane
+
+
+@contextmanager
+def temporary(
+    root: Path, parts: Parts = "all", crd_folder: Path | None = None
+) -> Iterator[ControlPlane]:
+    """Yield a sandbox that ends with the block, or with this process however that dies."""
+    lifeline, held = os.pipe()
+    try:
+        up(root, parts, crd_folder, lifeline)
+        yield ControlPlane(root)
+    finally:
+        down(root)
+        os.close(lifeline)
+        os.close(held)

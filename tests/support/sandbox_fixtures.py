@@ -1,0 +1,70 @@
+"""Real control planes. Each ends with its test module, or with pytest however that dies."""
+
+from contextlib import contextmanager
+
+import pytest
+
+from osdc.clients.kube import kinds
+from osdc.modules import objects
+from osdc.sandbox import lifecycle
+from osdc.sandbox.control_plane import API_SERVER
+from tests.support import projects
+from tests.support.waiting import eventually
+
+
+class Sandbox:
+    """`osdc -C <root> --sandbox ...` and `osdc --kubeconfig <kubeconfig> ...` reach it."""
+
+    def __init__(self, plane, client, with_controllers):
+        self.plane = plane
+        self.root = plane.root
+        self.kubeconfig = plane.kubeconfig
+        self.client = client
+        self._with_controllers = with_controllers
+
+    def account_kubeconfig(self, name, namespace):
+        """Return a kubeconfig for an existing ServiceAccount. Its `tokenFile` is `./token`."""
+        return self.plane.account_kubeconfig(self.client, name, namespace)
+
+    def namespace(self, name):
+        """Create a namespace and wait until pods can be created in it."""
+        self.client.apply(objects.namespace(name))
+        if self._with_controllers:
+            eventually(lambda: self.client.get(kinds.SERVICE_ACCOUNT, "default", name))
+
+    @property
+    def api_server_pid(self):
+        return self.plane.processes.pid(API_SERVER)
+
+    def stop_api_server(self):
+        self.plane.processes.stop([API_SERVER])
+
+    def start_api_server(self):
+        """Start it on the same port and objects, and wait until it is ready."""
+        self.plane.start_api_server(with_controllers=self._with_controllers)
+
+    def restart_api_server(self):
+        self.stop_api_server()
+        self.start_api_server()
+
+
+@contextmanager
+def sandbox_in(root, parts="all", *, real_crds=True):
+    """Run a sandbox in a project folder. `parts` is `all`, `bare` or `api-server`."""
+    crds = projects.shared("crds") if real_crds else None
+    with lifecycle.temporary(root, parts, crds) as plane, plane.connect() as client:
+        yield Sandbox(plane, client, parts != "api-server")
+
+
+@pytest.fixture(scope="module")
+def control_plane(tmp_path_factory):
+    """etcd, the API server, the scheduler and the controllers, with the real CRDs."""
+    with sandbox_in(tmp_path_factory.mktemp("sandbox"), "bare") as sandbox:
+        yield sandbox
+
+
+@pytest.fixture(scope="module")
+def api_server(tmp_path_factory):
+    """Only etcd and the API server, with the real CRDs. Pods need no ServiceAccount."""
+    with sandbox_in(tmp_path_factory.mktemp("sandbox"), "api-server") as sandbox:
+        yield sandbox
