@@ -1,0 +1,130 @@
+"""The commands that change a running fleet."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import click
+
+from osdc.cli import output
+from osdc.cli.options import Options, format_option
+
+if TYPE_CHECKING:
+    from osdc.operations.fleet.outcome import Outcome
+    from osdc.operations.target import Target
+
+
+def _writing_command(function: Callable[..., None]) -> click.Command:
+    """Make a command with the cluster first, and with `--dry-run` and `--format`."""
+    with_format = format_option()(click.pass_obj(function))
+    dry_run = click.option("--dry-run", is_flag=True, help="Say what would change; change nothing.")
+    return click.command()(click.argument("cluster")(dry_run(with_format)))
+
+
+def _connect(options: Options, cluster: str) -> "Target":
+    from osdc.operations import target
+
+    return target.connect(options.access(), options.project(), cluster)
+
+
+def _report(outcome: "Outcome", output_format: str, dry_run: bool) -> None:
+    from osdc.clients import terminal
+
+    if output_format == "json":
+        results = [result._asdict() for result in outcome.results]
+        output.print_json({"dry_run": dry_run, "counts": outcome.counts(), "results": results})
+    else:
+        for result in outcome.results:
+            if result.state == "failed":
+                terminal.show(f"{terminal.paint('error', 'red')}: {result}")
+            elif result.state != "unchanged":
+                click.echo(result)
+        click.echo(outcome.summary() + (" (dry run: nothing was written)" if dry_run else ""))
+    if outcome.failures:
+        raise click.exceptions.Exit(1)
+
+
+@_writing_command
+def taint_nodes(options: Options, cluster: str, dry_run: bool, output_format: str) -> None:
+    """Keep new jobs off the present runner nodes.
+
+    Running jobs finish, new ones get new nodes, and Karpenter removes the emptied ones.
+    """
+    from osdc.operations.fleet import refresh
+
+    with _connect(options, cluster) as target:
+        _report(refresh.taint_nodes(target, dry_run=dry_run), output_format, dry_run)
+
+
+@_writing_command
+def untaint_nodes(options: Options, cluster: str, dry_run: bool, output_format: str) -> None:
+    """Take the refresh taint off every node."""
+    from osdc.operations.fleet import refresh
+
+    with _connect(options, cluster) as target:
+        _report(refresh.untaint_nodes(target, dry_run=dry_run), output_format, dry_run)
+
+
+@_writing_command
+@click.option("--force", is_flag=True, help="End the running jobs too, once confirmed.")
+def recycle_nodes(
+    options: Options, cluster: str, force: bool, dry_run: bool, output_format: str
+) -> None:
+    """Replace every Karpenter node.
+
+    A node with jobs goes when they have ended; the output names them. With --force they end now,
+    after a question that OSDC_CONFIRM can answer.
+    """
+    from osdc.operations.fleet import recycle
+
+    with _connect(options, cluster) as target:
+        _report(recycle.recycle_nodes(target, force=force, dry_run=dry_run), output_format, dry_run)
+
+
+@_writing_command
+@click.option(
+    "--timeout",
+    type=click.IntRange(min=0),
+    default=3600,
+    envvar="OSDC_DRAIN_TIMEOUT_SECS",
+    show_default=True,
+    show_envvar=True,
+    metavar="SECONDS",
+    help="How long to wait for running jobs.",
+)
+def drain_runners(
+    options: Options, cluster: str, timeout: int, dry_run: bool, output_format: str
+) -> None:
+    """Take no more jobs, and wait for the running ones.
+
+    Caps every scale set at 0 and, unless OSDC_TAINT_NODES=no, taints the runner nodes. It ends no
+    job: when time runs out it lists those that remain, and exits 1.
+    """
+    from osdc.clients import terminal
+    from osdc.operations.fleet import runners
+
+    taint = terminal.preset_answer("OSDC_TAINT_NODES", "yes") == "yes"
+    with _connect(options, cluster) as target:
+        outcome = runners.drain(target, timeout=timeout, taint=taint, dry_run=dry_run)
+    _report(outcome, output_format, dry_run)
+
+
+@_writing_command
+def resume_runners(options: Options, cluster: str, dry_run: bool, output_format: str) -> None:
+    """Give every scale set its configured cap again.
+
+    Unless OSDC_UNTAINT_NODES=no, it also takes the refresh taint off the nodes.
+    """
+    from osdc.clients import terminal
+    from osdc.operations import target
+    from osdc.operations.fleet import runners
+
+    untaint = terminal.preset_answer("OSDC_UNTAINT_NODES", "yes") == "yes"
+    project = options.project()
+    caps = runners.configured_caps(project, cluster)
+    with target.connect(options.access(), project, cluster) as reached:
+        outcome = runners.resume(reached, caps, untaint=untaint, dry_run=dry_run)
+    _report(outcome, output_format, dry_run)
+
+
+SECTION = "Operate"
+COMMANDS = (drain_runners, resume_runners, taint_nodes, untaint_nodes, recycle_nodes)

@@ -1,0 +1,1 @@
+"""What `why`, `doctor` and `status` make of one snapshot of a cluster. Nothing here writes."""

@@ -1,0 +1,181 @@
+"""Stop scale sets from taking jobs, wait for the running ones, and open them again."""
+
+import time
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from osdc.clients import terminal
+from osdc.clients.kube import kinds
+from osdc.clients.kube.client import KubeClient
+from osdc.clients.kube.errors import KubeError
+from osdc.config.project import Project
+from osdc.model import names, times, wording
+from osdc.model.errors import OsdcError
+from osdc.model.manifests import Manifest, dig
+from osdc.modules.arc_runners import resolve
+from osdc.operations.fleet import refresh
+from osdc.operations.fleet.outcome import Done, Outcome
+from osdc.operations.fleet.snapshot import Listing, Snapshot, by_name
+from osdc.operations.fleet.views import Pod
+from osdc.operations.target import Target
+
+NO_CAP = 2**31 - 1
+"""What ARC, and tools that cannot remove the field, write for no cap."""
+
+_RUNNER_PODS = Listing(Pod, kinds.POD, names.RUNNER_NAMESPACE)
+_LONGEST_POLL_SECONDS = 15
+_REPORT_SECONDS = 30
+_FOR_GOOD = {401, 403}
+
+
+def live_cap(scale_set: Manifest) -> int | None:
+    cap: int | None = dig(scale_set, "spec", "maxRunners")
+    return None if cap == NO_CAP else cap
+
+
+def cap_text(cap: int | None) -> str:
+    return "none" if cap is None else str(cap)
+
+
+def _scale_sets(client: KubeClient) -> dict[str, Manifest]:
+    return by_name(client.list_objects(kinds.SCALE_SET, names.RUNNER_NAMESPACE))
+
+
+def _set_cap(client: KubeClient, scale_set: Manifest, cap: int | None, dry_run: bool) -> Done:
+    was = dig(scale_set, "spec", "maxRunners")
+    if was == cap:
+        return "unchanged", f"the cap is {cap_text(cap)}"
+    spec = {"maxRunners": cap}
+    if cap is not None and dig(scale_set, "spec", "minRunners", default=0) > cap:
+        # A listener whose minimum is above its maximum does not start.
+        spec["minRunners"] = cap
+    if not dry_run:
+        name = scale_set["metadata"]["name"]
+        client.patch(kinds.SCALE_SET, name, {"spec": spec}, names.RUNNER_NAMESPACE)
+    return "changed", f"cap {cap_text(was)} -> {cap_text(cap)}"
+
+
+def _with_nodes(outcome: Outcome, target: Target, *, tainted: bool, dry_run: bool) -> None:
+    change = refresh.taint_nodes if tainted else refresh.untaint_nodes
+    try:
+        outcome.results += change(target, dry_run=dry_run).results
+    except OsdcError as error:
+        outcome.add("Node", "*", "failed", str(error))
+
+
+def drain(target: Target, *, timeout: float, taint: bool = True, dry_run: bool = False) -> Outcome:
+    """Cap every scale set at 0 and wait until no runner is left. It never deletes a pod."""
+    client = target.client
+    outcome = Outcome()
+    outcome.each(
+        kinds.SCALE_SET.name,
+        _scale_sets(client).items(),
+        lambda scale_set: _set_cap(client, scale_set, 0, dry_run),
+    )
+    all_closed = not outcome.failures
+    if taint:
+        _with_nodes(outcome, target, tainted=True, dry_run=dry_run)
+    if dry_run:
+        for left in _remaining(client).runners:
+            outcome.add("Runner", left[0], "waiting", left[1])
+    elif all_closed:
+        _wait_until_empty(client, timeout, outcome)
+    return outcome
+
+
+class _Remaining(NamedTuple):
+    """What shows that a drain has not had its effect yet."""
+
+    runners: list[tuple[str, str]]
+    open_listeners: list[str]
+    reopened: list[str]
+
+
+def _remaining(client: KubeClient) -> _Remaining:
+    # Listeners first: once they are closed, the runners read afterwards are all there will be.
+    first = Snapshot(client, Snapshot.scale_sets, Snapshot.listeners)
+    caps = {name: live_cap(found) for name, found in by_name(first.scale_sets).items()}
+    listeners = [
+        listener["metadata"]["name"]
+        for listener in first.listeners
+        if dig(listener, "spec", "maxRunners")
+        and dig(listener, "spec", "autoscalingRunnerSetNamespace") == names.RUNNER_NAMESPACE
+    ]
+    then = Snapshot(client, Snapshot.runners, _RUNNER_PODS)
+    pods = [pod for pod in then.start(_RUNNER_PODS).result() if pod.is_runner and not pod.finished]
+    jobs = {runner.name: runner.job for runner in then.runners}
+    runners = {r.name: "has no pod yet" for r in then.runners if not r.finished}
+    for pod in pods:
+        age = times.readable_duration(pod.metadata.age(then.now))
+        job = f": {jobs[pod.name]}" if jobs.get(pod.name) else ""
+        runners[pod.name] = f"{pod.status.phase}, {age} old{job}"
+    return _Remaining(sorted(runners.items()), listeners, [n for n in caps if caps[n] != 0])
+
+
+def _wait_until_empty(client: KubeClient, timeout: float, outcome: Outcome) -> None:
+    started = time.monotonic()
+    next_report = 0.0
+    while True:
+        waited = time.monotonic() - started
+        try:
+            left = _remaining(client)
+        except KubeError as error:
+            if error.status in _FOR_GOOD or waited >= timeout:
+                outcome.add("Runner", "*", "failed", f"cannot tell whether jobs remain: {error}")
+                return
+            terminal.warn(f"{error}; trying again")
+        else:
+            if left.reopened or waited >= timeout or not any(left):
+                _report_remaining(left, outcome)
+                return
+            if waited >= next_report:
+                next_report = waited + _REPORT_SECONDS
+                terminal.say(
+                    f"waiting for {wording.count(len(left.runners), 'runner')} and "
+                    f"{wording.count(len(left.open_listeners), 'open listener')}, "
+                    f"for up to {times.readable_duration(timeout - waited)} more"
+                )
+        time.sleep(min(0.5 + waited / 10, _LONGEST_POLL_SECONDS, timeout - waited))
+
+
+def _report_remaining(left: _Remaining, outcome: Outcome) -> None:
+    for name in left.reopened:
+        detail = "was opened during the drain, by a deploy or a resume; drain again"
+        outcome.add(kinds.SCALE_SET.name, name, "failed", detail)
+    if left.reopened:
+        return
+    for name in left.open_listeners:
+        detail = "still takes jobs: ARC has not given it the cap of 0; see `osdc heal-arc-check`"
+        outcome.add(kinds.LISTENER.name, name, "failed", detail)
+    for name, state in left.runners:
+        outcome.add("Runner", name, "failed", f"still there when time ran out ({state})")
+
+
+def configured_caps(project: Project, cluster_id: str) -> Mapping[str, int | None]:
+    """Return what a deploy would set. A project with errors has no caps to be trusted."""
+    scale_sets = resolve.scale_sets(project, project.cluster(cluster_id))
+    return {scale_set.name: scale_set.max_runners for scale_set in scale_sets}
+
+
+def resume(
+    target: Target, caps: Mapping[str, int | None], *, untaint: bool = True, dry_run: bool = False
+) -> Outcome:
+    """Give each live scale set its configured cap."""
+    live = _scale_sets(target.client)
+
+    def reopen(name: str) -> Done:
+        if name not in caps:
+            cap = cap_text(live_cap(live[name]))
+            return "failed", f"no definition gives its cap, which stays at {cap}"
+        return _set_cap(target.client, live[name], caps[name], dry_run)
+
+    outcome = Outcome()
+    outcome.each(kinds.SCALE_SET.name, ((name, name) for name in live), reopen)
+    if absent := sorted(set(caps) - set(live)):
+        terminal.warn(
+            f"defined, but not deployed: {wording.listing(absent)}; "
+            f"`osdc deploy {target.cluster_id}` creates them"
+        )
+    if untaint:
+        _with_nodes(outcome, target, tainted=False, dry_run=dry_run)
+    return outcome
