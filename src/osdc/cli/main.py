@@ -79,7 +79,9 @@ def _message(error: Exception) -> str:
 @click.option("--debug", is_flag=True, help="Show a traceback with each error.")
 @click.version_option(osdc.__version__, prog_name="osdc")
 @click.pass_context
-def cli(ctx: click.Context, root: Path, sandbox: bool, kubeconfig: Path | None, **_: bool) -> None:
+def cli(
+    ctx: click.Context, /, root: Path, sandbox: bool, kubeconfig: Path | None, **_: bool
+) -> None:
     """Run a fleet of GitHub Actions runners on EKS from a folder of YAML."""
     if sandbox and kubeconfig:
         raise click.UsageError("--sandbox and --kubeconfig exclude each other")

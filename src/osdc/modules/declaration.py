@@ -95,7 +95,7 @@ class Module(ModuleSchema):
     startup_taints: Callable[[Cluster], Iterable[StartupTaint]] = lambda _cluster: ()
     job_additions: Callable[[Cluster], JobAdditions] = lambda _cluster: JobAdditions()
     validate: Callable[[Project, Cluster, str], Iterable[Finding]] = lambda *_: ()
-    """Given the listed name, find faults across keys or files that leave nothing sound to render."""
+    """Given the listed name, find the faults across keys or files that must stop a render."""
 
 
 def asset(module_file: str, name: str) -> str:

@@ -30,6 +30,8 @@ class Facts:
 
     known: Mapping[str, str] = field(default_factory=dict)
     use_samples: bool = False
+    run_programs: bool = True
+    """Whether a render may run kustomize for the user's own modules."""
 
     def __getitem__(self, fact: Fact) -> str:
         if fact.name in self.known:

@@ -17,7 +17,9 @@ def daemon_set(name: str, namespace: str, resources: Manifest, **placement: Any)
     return Provided(objects.workload("DaemonSet", name, namespace, pod))
 
 
-def deployment(name: str, namespace: str, replicas: int, resources: Manifest) -> Provided:
+def deployment(
+    name: str, namespace: str, replicas: int, resources: Manifest, **container: Any
+) -> Provided:
     """Declare a Deployment on the base nodes."""
-    pod = {"containers": [{"name": name, "resources": resources}], **pods.on_base()}
+    pod = {"containers": [{"name": name, "resources": resources, **container}], **pods.on_base()}
     return Provided(objects.workload("Deployment", name, namespace, pod, replicas=replicas))

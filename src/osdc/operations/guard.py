@@ -58,7 +58,7 @@ def verify_for_deploy(client: KubeClient, cluster_id: str, *, vouched_for: bool)
     """Also refuse a cluster that has runners and that nothing identifies."""
     if not verify(client, cluster_id, vouched_for=vouched_for) and _has_runners(client):
         raise OsdcError(
-            f"the cluster at {client.server} has runners, but nothing says that it is {cluster_id}; "
+            f"the cluster at {client.server} has runners, but no sign that it is {cluster_id}; "
             "if it is, pass --adopt"
         )
 

@@ -139,9 +139,11 @@ class KubeClient:
         namespace = manifest["metadata"].get("namespace", "")
         return self._write("POST", self.kind_of(manifest).path(namespace), manifest)
 
-    def replace(self, manifest: Manifest) -> Manifest:
+    def replace(self, manifest: Manifest, *, dry_run: bool = False) -> Manifest:
         """Replace an object. With a `resourceVersion`, a rival's write makes this fail with 409."""
-        return self._write("PUT", self._path(manifest), manifest)
+        return self._write(
+            "PUT", self._path(manifest), manifest, params={"dryRun": "All"} if dry_run else None
+        )
 
     def patch(
         self,
@@ -193,7 +195,7 @@ class KubeClient:
 
     def _path(self, manifest: Manifest) -> str:
         metadata = manifest["metadata"]
-        return self.kind_of(manifest).path(metadata.get("namespace", ""), metadata["name"])
+        return self.kind_of(manifest).path(metadata.get("namespace", "default"), metadata["name"])
 
     def _write(
         self,

@@ -79,7 +79,11 @@ def render(context: RenderContext) -> Iterator[Rendered]:
         yield hooks_warmer(settings)
     yield _controller(settings)
     yield provided.deployment(
-        arc.CONTROLLER, names.ARC_NAMESPACE, settings.replica_count, _controller_resources(settings)
+        arc.CONTROLLER,
+        names.ARC_NAMESPACE,
+        settings.replica_count,
+        _controller_resources(settings),
+        image=f"{settings.controller_repository}:{settings.controller_version}",
     )
 
 

@@ -53,10 +53,11 @@ def _probe(path: str) -> Manifest:
 
 
 def render(context: RenderContext) -> Iterator[Rendered]:
+    version = context.cluster.settings(BaseSettings).eks_version
     config = {_CONFIG_FILE: _config()}
     container = {
         "name": "kube-scheduler",
-        "image": f"registry.k8s.io/kube-scheduler:v{context.cluster.settings(BaseSettings).eks_version}.0",
+        "image": f"registry.k8s.io/kube-scheduler:v{version}.0",
         "command": ["kube-scheduler", f"--config={_CONFIG_FOLDER}/{_CONFIG_FILE}"],
         "resources": pods.guaranteed("3", "6Gi"),
         "env": pods.env({"GOMEMLIMIT": "5500MiB"}),

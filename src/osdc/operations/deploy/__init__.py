@@ -1,0 +1,1 @@
+"""Take a render to a cluster."""

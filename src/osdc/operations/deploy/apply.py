@@ -1,0 +1,133 @@
+"""Apply a module's objects: in parallel within a phase, and only those that would change."""
+
+import os
+import re
+import time
+from collections.abc import Sequence
+
+from osdc.clients.kube import kinds
+from osdc.clients.kube.client import KubeClient
+from osdc.clients.kube.errors import KubeError
+from osdc.model.errors import OsdcError
+from osdc.model.manifests import Manifest, ObjectKey, dig
+from osdc.operations import parallel
+from osdc.operations.deploy import adoption, removal, survey
+from osdc.operations.deploy.inventory import Entry, Inventory
+from osdc.operations.deploy.survey import Survey
+from osdc.operations.diff import effects
+
+_FOUNDATIONS = {"Namespace", "CustomResourceDefinition", "PriorityClass", "StorageClass"}
+_INGREDIENTS = {
+    *("ServiceAccount", "Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"),
+    *("ConfigMap", "Secret", "Service", "LimitRange", "PersistentVolumeClaim", "EC2NodeClass"),
+}
+# Kinds that hold no data, and so may be deleted and made again when a field is immutable.
+_REPLACEABLE = {
+    "DaemonSet",
+    "Deployment",
+    "Job",
+    "PriorityClass",
+    "StorageClass",
+    "RoleBinding",
+    "ClusterRoleBinding",
+}
+_IMMUTABLE = re.compile(
+    "immutable|cannot change roleRef|may not be changed|updates to .* are forbidden"
+)
+_PARALLELISM = {"nodepools": "NODEPOOLS_MAX_PARALLEL", "arc-runners": "ARC_RUNNERS_MAX_PARALLEL"}
+_CRD_SECONDS = 60
+
+
+def needs_replacing(manifest: Manifest, error: KubeError) -> bool:
+    return (
+        error.status == 422
+        and manifest["kind"] in _REPLACEABLE
+        and bool(_IMMUTABLE.search(str(error)))
+    )
+
+
+def _workers(module: str) -> int:
+    for family, variable in _PARALLELISM.items():
+        if module.startswith(family) and (written := os.environ.get(variable)):
+            if not written.isdecimal() or int(written) < 1:
+                raise OsdcError(f"{variable} is {written!r}; set it to a whole number above 0")
+            return int(written)
+    return parallel.WORKERS
+
+
+def _phase(manifest: Manifest) -> int:
+    return 0 if manifest["kind"] in _FOUNDATIONS else 1 if manifest["kind"] in _INGREDIENTS else 2
+
+
+class Applier:
+    def __init__(self, client: KubeClient, inventory: Inventory, live: Survey) -> None:
+        self._client = client
+        self._inventory = inventory
+        self._live = live
+
+    def apply(self, module: str, manifests: Sequence[Manifest]) -> int:
+        """Return how many objects were written."""
+        entries = self._inventory.of(module).objects
+        self._live.cover((m["apiVersion"], ObjectKey.of(m)) for m in manifests)
+        stale = [
+            m for m in manifests if not self._live.is_up_to_date(m, entries.get(ObjectKey.of(m)))
+        ]
+        # Recorded beforehand, so that the next deploy knows of whatever a killed one wrote.
+        entries.update({ObjectKey.of(m): Entry(m["apiVersion"]) for m in stale})
+        self._inventory.save(module)
+
+        def write(manifest: Manifest) -> None:
+            entries[ObjectKey.of(manifest)] = survey.entry_for(
+                manifest, self._write(manifest)["metadata"]
+            )
+
+        try:
+            for phase in range(3):
+                batch = [manifest for manifest in stale if _phase(manifest) == phase]
+                parallel.run_all(write, batch, ObjectKey.of, _workers(module))
+        finally:
+            self._inventory.save(module)
+        return len(stale)
+
+    def _write(self, manifest: Manifest) -> Manifest:
+        client, key = self._client, ObjectKey.of(manifest)
+        kind = client.kind_of(manifest)
+        exists = self._live.metadata(manifest["apiVersion"], key) is not None
+        if exists and (live := client.get(kind, key.name, key.namespace or "default")):
+            manifest = adoption.keeping_user_data(manifest, live)
+            self._prepare(manifest, live)
+        try:
+            result = client.apply(manifest)
+        except KubeError as error:
+            if not needs_replacing(manifest, error):
+                raise
+            self._delete(manifest)
+            result = client.apply(manifest)
+        if survey.must_be_uncapped(manifest) and "maxRunners" in result["spec"]:
+            result = client.patch(kind, key.name, {"spec": {"maxRunners": None}}, key.namespace)
+        if kind == kinds.CRD:
+            wait_until_established(client, key.name)
+        return result
+
+    def _prepare(self, manifest: Manifest, live: Manifest) -> None:
+        if manifest["kind"] == kinds.SCALE_SET.name:
+            adoption.retire_release(self._client, live)
+        if "deletionTimestamp" in live["metadata"] or effects.recreates_scale_set(live, manifest):
+            self._delete(manifest)
+        elif adoption.has_former_manager(live):
+            adoption.take_over_fields(self._client, live)
+
+    def _delete(self, manifest: Manifest) -> None:
+        doomed = [(manifest["apiVersion"], ObjectKey.of(manifest))]
+        removal.delete_objects(self._client, doomed)
+        removal.wait_until_gone(self._client, doomed, removal.WAIT_SECONDS)
+
+
+def wait_until_established(client: KubeClient, crd: str) -> None:
+    deadline = time.monotonic() + _CRD_SECONDS
+    while time.monotonic() < deadline:
+        conditions = dig(client.get(kinds.CRD, crd), "status", "conditions", default=())
+        if any((c["type"], c["status"]) == ("Established", "True") for c in conditions):
+            return
+        time.sleep(0.1)
+    raise OsdcError(f"the CRD {crd} was not established within {_CRD_SECONDS} s")

@@ -1,0 +1,75 @@
+"""Delete what a module once applied and the cluster's render no longer holds."""
+
+from collections.abc import Iterable
+
+from osdc.clients import terminal
+from osdc.clients.kube import kinds
+from osdc.clients.kube.client import KubeClient
+from osdc.model.errors import OsdcError
+from osdc.model.manifests import ObjectKey
+from osdc.modules.bundle import Bundle
+from osdc.modules.facts import PLACEHOLDER
+from osdc.operations.deploy import removal
+from osdc.operations.deploy.inventory import Inventory
+from osdc.operations.deploy.removal import Versioned
+
+# Deleting one of these would take data, or other people's objects, with it.
+NEVER_PRUNED = {kinds.CRD.name, kinds.NAMESPACE.name, kinds.VOLUME_CLAIM.name}
+
+_MASS_COUNT = 5
+_MASS_SHARE = 0.25
+
+
+def prunable(inventory: Inventory, bundle: Bundle, module: str) -> list[Versioned]:
+    rendered = {ObjectKey.of(manifest) for manifest in bundle.objects}
+    # While a name is unknown, any recorded object of that kind may be the one that it stands for.
+    kept_kinds = NEVER_PRUNED | {key.kind for key in rendered if PLACEHOLDER in key.name}
+    recorded = inventory.of(module).objects
+    return [
+        (e.api_version, key)
+        for key, e in recorded.items()
+        if key not in rendered and key.kind not in kept_kinds
+    ]
+
+
+def refuse_mass_deletion(inventory: Inventory, bundle: Bundle, modules: Iterable[str]) -> None:
+    for module in modules:
+        doomed = [key.kind for _, key in prunable(inventory, bundle, module)]
+        recorded = [key.kind for key in inventory.of(module).objects]
+        for kind, plural in ((kinds.NODE_POOL.name, "pools"), (kinds.SCALE_SET.name, "scale sets")):
+            count, of = doomed.count(kind), recorded.count(kind)
+            if count > _MASS_COUNT and count > of * _MASS_SHARE:
+                raise OsdcError(
+                    f"this would delete {count} of the {of} {plural} of {module}; "
+                    "if that is meant, pass --allow-mass-delete"
+                )
+
+
+def prune(client: KubeClient, inventory: Inventory, bundle: Bundle, modules: Iterable[str]) -> int:
+    """Return how many objects were deleted."""
+    doomed = {module: prunable(inventory, bundle, module) for module in modules}
+    everything = [o for objects in doomed.values() for o in objects]
+    for _, key in everything:
+        terminal.say(f"Deleting {key}")
+    removal.delete_objects(client, everything, wait_for_pools=False)
+    for module, objects in doomed.items():
+        for _, key in objects:
+            del inventory.of(module).objects[key]
+    _hand_over_moved(inventory, bundle)
+    for module in inventory.modules:
+        inventory.save(module)
+    return len(everything)
+
+
+def _hand_over_moved(inventory: Inventory, bundle: Bundle) -> None:
+    """Leave an object that moved between modules in the record of its new one alone."""
+    owner = {
+        key: module.name
+        for module in bundle.modules
+        for key in map(ObjectKey.of, module.objects)
+        if key in inventory.of(module.name).objects
+    }
+    for name, record in inventory.modules.items():
+        record.objects = {
+            key: e for key, e in record.objects.items() if owner.get(key, name) == name
+        }

@@ -1,0 +1,1 @@
+"""What a deploy would change, and what each change does to a running fleet."""

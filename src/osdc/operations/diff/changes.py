@@ -1,0 +1,117 @@
+"""A change to one object, and the changes between two renders."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from osdc.model.manifests import Manifest, ObjectKey, dig
+from osdc.modules import objects
+from osdc.modules.actions import HelmRelease, TofuRoot
+from osdc.modules.bundle import Bundle
+from osdc.operations.deploy.prune import NEVER_PRUNED
+from osdc.operations.diff import effects, fields
+from osdc.operations.diff.effects import Effect
+from osdc.operations.diff.fields import FieldChange
+
+HELM_RELEASE = "HelmRelease"
+
+
+class PoolImpact(NamedTuple):
+    """A pool whose nodes a change replaces. The numbers are known only of a live cluster."""
+
+    pool: str
+    nodes: int | None = None
+    at_once: int | None = None
+
+
+@dataclass(frozen=True)
+class Change:
+    action: Literal["create", "update", "delete"]
+    key: ObjectKey
+    fields: tuple[FieldChange, ...] = ()
+    effect: Effect = "none"
+    pools: tuple[PoolImpact, ...] = ()
+
+    def to_json(self) -> dict[str, object]:
+        return {
+            "action": self.action,
+            "kind": self.key.kind,
+            "namespace": self.key.namespace or None,
+            "name": self.key.name,
+            "fields": [field.path for field in self.fields],
+            "effect": self.effect,
+            "pools": [impact._asdict() for impact in self.pools],
+        }
+
+
+def _pools_behind(key: ObjectKey, bundle: Bundle) -> tuple[PoolImpact, ...]:
+    if key.kind == "NodePool":
+        return (PoolImpact(key.name),)
+    return tuple(
+        PoolImpact(pool["metadata"]["name"])
+        for pool in bundle.of_kind("NodePool")
+        if dig(pool, "spec", "template", "spec", "nodeClassRef", "name") == key.name
+    )
+
+
+def update(before: Manifest, after: Manifest, bundle: Bundle) -> Change | None:
+    changed = tuple(fields.changed_fields(before, after))
+    if not changed:
+        return None
+    key = ObjectKey.of(after)
+    effect = "rolls-pods" if key.kind == HELM_RELEASE else effects.of_update(before, after, changed)
+    return Change(
+        "update",
+        key,
+        changed,
+        effect,
+        _pools_behind(key, bundle) if effect == "replaces-nodes" else (),
+    )
+
+
+def deletion(key: ObjectKey) -> Change:
+    effect = effects.of_deletion(key.kind)
+    return Change(
+        "delete", key, (), effect, (PoolImpact(key.name),) if effect == "replaces-nodes" else ()
+    )
+
+
+def release_manifest(release: HelmRelease) -> Manifest:
+    """Describe a release as an object, so that it can be compared like one."""
+    chart = f"{release.repository}/{release.chart}"
+    return objects.manifest(
+        "osdc.io/v1",
+        HELM_RELEASE,
+        release.name,
+        release.namespace,
+        chart=chart,
+        version=release.version,
+        values=dict(release.values),
+    )
+
+
+def _comparables(bundle: Bundle) -> Iterator[Manifest]:
+    for module in bundle.modules:
+        yield from module.objects
+        for action in module.actions:
+            if isinstance(action, HelmRelease):
+                yield release_manifest(action)
+            elif isinstance(action, TofuRoot):
+                yield objects.manifest(
+                    "osdc.io/v1", "TofuRoot", action.name, variables=dict(action.variables)
+                )
+
+
+def _by_key(manifests: Iterable[Manifest]) -> dict[ObjectKey, Manifest]:
+    return {ObjectKey.of(manifest): manifest for manifest in manifests}
+
+
+def between(before: Bundle | None, after: Bundle) -> list[Change]:
+    """Compare two renders. `before` is None for a cluster that is new."""
+    old, new = _by_key(_comparables(before) if before else ()), _by_key(_comparables(after))
+    found = [
+        update(old[key], manifest, after) if key in old else Change("create", key)
+        for key, manifest in new.items()
+    ]
+    gone = [deletion(key) for key in old if key not in new and key.kind not in NEVER_PRUNED]
+    return [*filter(None, found), *gone]

@@ -1,0 +1,132 @@
+"""Compare a render with a live cluster, asking the server what each write would do."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from osdc.clients.kube import kinds
+from osdc.clients.kube.client import KubeClient
+from osdc.clients.kube.errors import KubeError
+from osdc.model import names, pools
+from osdc.model.manifests import Manifest, ObjectKey
+from osdc.modules.actions import HelmRelease
+from osdc.modules.bundle import Bundle, ModuleBundle
+from osdc.operations import parallel
+from osdc.operations.deploy import adoption, apply, placeholders, prune, stand_ins, survey
+from osdc.operations.deploy.inventory import Inventory, ReleaseKey
+from osdc.operations.deploy.survey import Survey
+from osdc.operations.diff import changes
+from osdc.operations.diff.changes import Change, PoolImpact
+from osdc.operations.diff.fields import FieldChange
+from osdc.operations.target import Target
+
+
+def live_changes(target: Target, bundle: Bundle) -> list[Change]:
+    """Return what a whole deploy would change. Writes nothing."""
+    if target.kind == "sandbox":
+        bundle = stand_ins.with_stand_ins(bundle)
+    inventory = Inventory.read(target.client)
+    found = object_changes(target.client, bundle, bundle.modules, inventory, Survey(target.client))
+    return found + (
+        list(release_changes(bundle.modules, inventory)) if target.kind == "eks" else []
+    )
+
+
+def object_changes(
+    client: KubeClient,
+    bundle: Bundle,
+    modules: Sequence[ModuleBundle],
+    inventory: Inventory,
+    live: Survey,
+) -> list[Change]:
+    """Leave out objects that wait for a fact, as nothing true can be said of them yet."""
+    wanted = [
+        (module.name, placeholders.without_unknown_annotations(m))
+        for module in modules
+        for m in module.objects
+    ]
+    doomed = [o for module in modules for o in prune.prunable(inventory, bundle, module.name)]
+    live.cover([*((m["apiVersion"], ObjectKey.of(m)) for _, m in wanted), *doomed])
+    found, existing = [], []
+    for module, manifest in wanted:
+        key = ObjectKey.of(manifest)
+        if live.metadata(manifest["apiVersion"], key) is None:
+            found += [] if placeholders.unknown_facts(manifest) else [Change("create", key)]
+        elif not live.is_up_to_date(manifest, inventory.of(module).objects.get(key)):
+            existing.append(manifest)
+    found += filter(
+        None, parallel.run_all(lambda m: _update(client, m, bundle), existing, ObjectKey.of)
+    )
+    found += [changes.deletion(key) for version, key in doomed if live.metadata(version, key)]
+    return _with_node_counts(client, found, bundle)
+
+
+def _update(client: KubeClient, manifest: Manifest, bundle: Bundle) -> Change | None:
+    key = ObjectKey.of(manifest)
+    live = client.get(client.kind_of(manifest), key.name, key.namespace or "default")
+    if live is None:
+        return Change("create", key)
+    after = _outcome(client, adoption.keeping_user_data(manifest, live), live)
+    change = changes.update(live, after, bundle)
+    if change and placeholders.unknown_facts(manifest):
+        known = tuple(f for f in change.fields if not placeholders.unknown_facts(f.after))
+        return replace(change, fields=known) if known else None
+    return change
+
+
+def _outcome(client: KubeClient, manifest: Manifest, live: Manifest) -> Manifest:
+    try:
+        if adoption.has_former_manager(live) and manifest["kind"] != kinds.SERVICE.name:
+            # After a takeover all but the metadata is ours alone, which is what a replace gives.
+            merged = {
+                k: {**live["metadata"].get(k, {}), **manifest["metadata"].get(k, {})}
+                for k in ("labels", "annotations")
+            }
+            after = client.replace(
+                {**manifest, "metadata": {**live["metadata"], **merged}}, dry_run=True
+            )
+        else:
+            after = client.apply(manifest, dry_run=True)
+    except KubeError as error:
+        if (
+            error.status != 409
+            and not apply.needs_replacing(manifest, error)
+            and not placeholders.unknown_facts(manifest)
+        ):
+            raise
+        return {**live, **{key: value for key, value in manifest.items() if key != "metadata"}}
+    if survey.must_be_uncapped(manifest):
+        after["spec"].pop("maxRunners", None)
+    return after
+
+
+def _with_node_counts(client: KubeClient, found: list[Change], bundle: Bundle) -> list[Change]:
+    if not any(change.pools for change in found):
+        return found
+    nodes = Counter(
+        node["labels"][names.NODE_POOL]
+        for node in client.list_metadata(kinds.NODE, labels=names.NODE_POOL)
+    )
+    budgets = {pool.name: pool for pool in pools.parse_pools(bundle.objects)}
+
+    def impact(name: str) -> PoolImpact:
+        # No budget holds back the nodes of a pool that is deleted.
+        allowed = budgets[name].disruptions_allowed(nodes[name]) if name in budgets else nodes[name]
+        return PoolImpact(name, nodes[name], min(nodes[name], allowed))
+
+    return [replace(change, pools=tuple(impact(p.pool) for p in change.pools)) for change in found]
+
+
+def release_changes(modules: Sequence[ModuleBundle], inventory: Inventory) -> Iterator[Change]:
+    """Compare Helm releases with what the last deploy recorded of them."""
+    for module in modules:
+        for release in (action for action in module.actions if isinstance(action, HelmRelease)):
+            manifest = changes.release_manifest(release)
+            recorded = inventory.of(module.name).releases.get(
+                ReleaseKey(release.namespace, release.name)
+            )
+            if recorded is None and not release.requires_secret:
+                yield Change("create", ObjectKey.of(manifest))
+            elif recorded not in (None, survey.digest(manifest)):
+                field = FieldChange("chart or values", recorded, survey.digest(manifest))
+                yield Change("update", ObjectKey.of(manifest), (field,), "rolls-pods")

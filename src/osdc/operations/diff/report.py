@@ -1,0 +1,119 @@
+"""Changes as text for a terminal, or as Markdown for a pull request."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from osdc.model import wording
+from osdc.operations.diff.changes import Change
+
+_SIGNS = {"create": "+", "update": "~", "delete": "-"}
+_FIELDS_SHOWN = 8
+_CREATIONS_NAMED = 20
+# GitHub refuses a comment of more than 65,536 characters.
+_MARKDOWN_CHARACTERS = 60_000
+
+
+def _node_sentence(verb: str, changes: Sequence[Change]) -> list[str]:
+    pools = {impact.pool: impact for change in changes for impact in change.pools}.values()
+    if not pools:
+        return []
+    sentence = f"{verb} every node of {wording.count(len(pools), 'pool')}"
+    if all(impact.nodes is not None for impact in pools):
+        nodes = wording.count(sum(impact.nodes or 0 for impact in pools), "node")
+        sentence += f": {nodes}, up to {sum(impact.at_once or 0 for impact in pools):,} at once"
+    return [sentence]
+
+
+def consequences(changes: Sequence[Change]) -> list[str]:
+    """Say in a few phrases what the changes do to a running fleet, the worst first."""
+    deleted = [change for change in changes if change.action == "delete"]
+    effects = Counter(change.effect for change in changes)
+    counted = (
+        (
+            "deletes {}, whose jobs will no longer be taken",
+            sum(c.key.kind == "AutoscalingRunnerSet" for c in deleted),
+            "scale set",
+        ),
+        (
+            "recreates {}; new jobs wait until the running ones end",
+            effects["recreates-scale-set"],
+            "scale set",
+        ),
+        ("restarts {}; running jobs go on", effects["restarts-listener"], "listener"),
+        ("rolls the pods of {}", effects["rolls-pods"], "workload"),
+    )
+    return [
+        *_node_sentence("replaces", [change for change in changes if change.action != "delete"]),
+        *_node_sentence("removes", deleted),
+        *(phrase.format(wording.count(number, noun)) for phrase, number, noun in counted if number),
+    ]
+
+
+def _summary(changes: Sequence[Change]) -> list[str]:
+    actions = Counter(change.action for change in changes)
+    counts = ", ".join(f"{actions[action]} to {action}" for action in _SIGNS)
+    effects = consequences(changes) or ["is harmless: no node, listener or pod is replaced"]
+    return [f"{counts}.", *(f"This {effect}." for effect in effects)]
+
+
+def _effect(change: Change) -> str:
+    known = [impact for impact in change.pools if impact.nodes is not None]
+    if not known:
+        return (
+            "harmless" if change.effect == "none" and change.action == "update" else change.effect
+        )
+    nodes = wording.count(sum(impact.nodes or 0 for impact in known), "node")
+    return f"{change.effect}: {nodes}, {sum(impact.at_once or 0 for impact in known)} at once"
+
+
+def _fields(change: Change) -> list[str]:
+    rest = len(change.fields) - _FIELDS_SHOWN
+    return [*map(str, change.fields[:_FIELDS_SHOWN]), *([f"and {rest} more"] if rest > 0 else [])]
+
+
+def as_text(changes: Sequence[Change], *, brief: bool = False) -> str:
+    """`brief` counts new objects by kind when there are many, as in a first deploy."""
+    if not changes:
+        return "No changes."
+    created = [change for change in changes if change.action == "create"]
+    lines, named = [], changes
+    if brief and len(created) > _CREATIONS_NAMED:
+        by_kind = Counter(change.key.kind for change in created).most_common()
+        lines.append(
+            "+ " + wording.listing((f"{number} {kind}" for kind, number in by_kind), most=8)
+        )
+        named = [change for change in changes if change.action != "create"]
+    for change in named:
+        effect = _effect(change)
+        lines.append(
+            f"{_SIGNS[change.action]} {change.key}" + ("" if effect == "none" else f"  [{effect}]")
+        )
+        lines += [f"    {field}" for field in _fields(change)]
+    return "\n".join([*lines, "", *_summary(changes)])
+
+
+def _code(text: object) -> str:
+    return "`" + str(text).replace("`", "'").replace("|", "\\|") + "`"
+
+
+def as_markdown(cluster_id: str, changes: Sequence[Change]) -> str:
+    heading = f"### osdc diff: `{cluster_id}`\n\n"
+    if not changes:
+        return heading + "No changes."
+    counts, *effects = _summary(changes)
+    rows, room = [], _MARKDOWN_CHARACTERS
+    for change in sorted(
+        changes, key=lambda change: (change.effect == "none", change.action == "create")
+    ):
+        fields = "<br>".join(map(_code, _fields(change)))
+        row = f"| {change.action} | {_code(change.key)} | {fields} | {_effect(change)} |"
+        room -= len(row) + 1
+        if room < 0:
+            rows.append(f"| | and {len(changes) - len(rows)} more | | |")
+            break
+        rows.append(row)
+    table = ["| Action | Object | Fields | Effect |", "|---|---|---|---|", *rows]
+    details = ["<details><summary>Every change</summary>", "", *table, "", "</details>"]
+    return heading + "\n".join(
+        [counts, "", *(f"- **{effect}**" for effect in effects), "", *details]
+    )

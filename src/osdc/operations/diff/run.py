@@ -1,0 +1,30 @@
+"""The two things that `diff` compares a project with."""
+
+from osdc.config.project import Project
+from osdc.model.errors import OsdcError
+from osdc.model.findings import FindingsError
+from osdc.modules import rendering
+from osdc.operations import other_project, target
+from osdc.operations.deploy import live_facts
+from osdc.operations.diff import changes, live
+from osdc.operations.diff.changes import Change
+
+
+def against_cluster(project: Project, cluster_id: str, access: target.Access) -> list[Change]:
+    cluster = project.cluster(cluster_id)
+    with target.connect(access, project, cluster_id) as reached:
+        return live.live_changes(
+            reached, rendering.render(project, cluster, live_facts.read(reached))
+        )
+
+
+def against_project(project: Project, cluster_id: str, against: str) -> list[Change]:
+    after = rendering.render(project, project.cluster(cluster_id))
+    with other_project.load_other(project, against) as other:
+        if cluster_id not in other.sources and (other.sources or not other.clusters_file.exists()):
+            return changes.between(None, after)
+        try:
+            before = rendering.render(other, other.cluster(cluster_id))
+        except FindingsError as error:
+            raise OsdcError(f"the project at {against} has errors:\n{error}") from error
+    return changes.between(before, after)
