@@ -12,6 +12,7 @@ OWN_MODULE_FILES = ("terraform/main.tf", "kubernetes/kustomization.yaml", "deplo
 
 # Emacs, Vim, macOS and merge tools leave these beside the real file, some ending in .yaml.
 _STRAY = re.compile(r"^[.#~]|[._](bak|orig|backup|(BACKUP|BASE|LOCAL|REMOTE)_\d+)\.ya?ml$")
+_NEARLY_YAML = re.compile(r"\.(ya?ml\.txt|json|yam|yal|ymal|yalm|yamll|ya?ml\s+)$", re.IGNORECASE)
 
 
 def shown(path: Path, root: Path) -> str:
@@ -26,12 +27,12 @@ def is_own_module(folder: Path) -> bool:
     return any((folder / name).is_file() for name in OWN_MODULE_FILES)
 
 
+def _is_yaml(path: Path) -> bool:
+    return path.suffix.lower() in {".yaml", ".yml"} and not _STRAY.search(path.name)
+
+
 def definition_files(folder: Path) -> list[Path]:
-    return sorted(
-        path
-        for path in (folder / "defs").glob("*")
-        if path.suffix.lower() in {".yaml", ".yml"} and not _STRAY.search(path.name)
-    )
+    return sorted(filter(_is_yaml, (folder / "defs").glob("*")))
 
 
 def read_mappings(path: Path, root: Path, problems: list[Finding]) -> list[SourceMap]:
@@ -43,15 +44,28 @@ def read_mappings(path: Path, root: Path, problems: list[Finding]) -> list[Sourc
         problems.extend(error.findings)
         return []
     problems.extend(
-        not_a_mapping("the file", at) for d, at in documents if not isinstance(d, SourceMap)
+        settings.not_a_mapping("the file", at)
+        for d, at in documents
+        if not isinstance(d, SourceMap)
     )
     return [document for document, _ in documents if isinstance(document, SourceMap)]
 
 
-def not_a_mapping(name: str, origin: Origin) -> Finding:
-    message = f"{name} must be a mapping of `key: value` lines"
-    fix = "check the indentation, and that a space follows each colon"
-    return Finding("invalid-value", "error", message, fix, origin, subject=name)
+def overlooked_files(folder: Path, root: Path) -> list[Finding]:
+    """Report what looks like a definition but is not read, as its runners would just vanish."""
+    defs = folder / "defs"
+    misplaced = [p for p in (*folder.glob("*"), *defs.glob("[!.]*/*")) if _is_yaml(p)]
+    misnamed = [p for p in defs.glob("[!.]*") if _NEARLY_YAML.search(p.name)]
+    findings = []
+    for path in sorted(misplaced + misnamed):
+        name = shown(path, root)
+        wanted = shown(defs / f"{path.name.partition('.')[0]}.yaml", root)
+        message = "this file is not read: definitions are the .yaml files directly in defs/"
+        fix = f"move it to {wanted}, or delete it"
+        findings.append(
+            Finding("file-not-read", "warning", message, fix, Origin(name, 1), (), name)
+        )
+    return findings
 
 
 def read_definitions(

@@ -5,17 +5,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from osdc.config import folders, inheritance, schema, settings
+from osdc.config import folders, ignores, inheritance, keys, schema, settings
 from osdc.config.cluster_settings import ClusterSettings
-from osdc.config.project import Cluster, Project
+from osdc.config.project import EVERY_CLUSTER, Cluster, Project
 from osdc.config.schema import ModuleSchema
 from osdc.config.settings import Settings
 from osdc.config.source import SourceMap
 from osdc.model import wording
 from osdc.model.findings import Finding, Origin, merge_findings
 
-_CLUSTER_ID = re.compile(r"[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?")
-_TOP_KEYS = ["defaults", "clusters"]
+CLUSTER_ID = re.compile(r"[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?")
+_TOP_KEYS = ["defaults", "clusters", "check"]
+_MOST_STRAY_KEYS = 50
 
 
 def clusters_file_of(root: Path) -> Path:
@@ -58,8 +59,10 @@ class _Loader:
 
     def load(self) -> Project:
         shared: list[Finding] = []
-        defaults, written = self._read_clusters_file(shared)
-        defaults = inheritance.prepare_defaults(defaults, self._blocks, shared)
+        top = self._read_clusters_file(shared)
+        defaults, written = top["defaults"], top["clusters"]
+        ignored = {EVERY_CLUSTER: ignores.read(top, shared) + ignores.read(defaults, shared)}
+        defaults = inheritance.prepare_defaults(defaults.without(["check"]), self._blocks, shared)
         problems = _for(written, shared)
         # A fault in a default is reported even if every cluster overrides it.
         in_defaults: list[Finding] = []
@@ -71,10 +74,13 @@ class _Loader:
             found: list[Finding] = []
             origin = written.origins[cluster_id]
             if not isinstance(own, SourceMap):
-                found.append(folders.not_a_mapping(f"cluster {cluster_id}", origin))
+                found.append(settings.not_a_mapping(f"cluster {cluster_id}", origin))
                 sources[cluster_id] = SourceMap(origin)
             else:
-                source = sources[cluster_id] = inheritance.inherit(own, defaults, self._blocks)
+                if "check" in own:
+                    ignored[cluster_id] = ignores.read(own, found)
+                source = inheritance.inherit(own.without(["check"]), defaults, self._blocks)
+                sources[cluster_id] = source
                 source.origin = origin
                 if cluster := self._cluster(cluster_id, source, found):
                     clusters[cluster_id] = cluster
@@ -88,39 +94,51 @@ class _Loader:
             definitions=self._definitions(sources, problems),
             own_modules=self._own,
             problems=tuple(merge_findings(problems)),
+            ignores=ignored,
         )
 
-    def _read_clusters_file(self, problems: list[Finding]) -> tuple[SourceMap, SourceMap]:
-        top = Origin(folders.shown(self._clusters_file, self._root), 1)
-        sections = {key: SourceMap(top) for key in _TOP_KEYS}
+    def _read_clusters_file(self, problems: list[Finding]) -> SourceMap:
+        """Return the file's top level, in which `defaults` and `clusters` are always mappings."""
+        start = Origin(folders.shown(self._clusters_file, self._root), 1)
+        top = SourceMap(start)
+        for key in _TOP_KEYS:
+            top.put(key, SourceMap(start), start)
+        document = self._only_document(start, problems)
+        for written, value in document.items():
+            origin = document.origins[written]
+            if written.startswith(keys.FREE_PREFIX):
+                continue
+            key = wording.closest(written, _TOP_KEYS)
+            if key != written:
+                fix = (
+                    f"did you mean {key}?" if key else "indent it under `clusters:` or `defaults:`"
+                )
+                problems.append(keys.unknown_key(written, origin, fix))
+            if key is None or (key != written and key in document):
+                continue
+            if isinstance(value, SourceMap):
+                top.put(key, value, origin)
+            elif value is not None:
+                problems.append(settings.not_a_mapping(key, origin))
+        if not top["clusters"] and not problems:
+            fix = "add `clusters:` with one entry per cluster"
+            problems.append(Finding("missing-key", "error", "there are no clusters", fix, start))
+        return top
+
+    def _only_document(self, start: Origin, problems: list[Finding]) -> SourceMap:
         if not self._clusters_file.exists():
             message = f"{self._clusters_file} does not exist"
             fix = "name the project folder with -C, or start one with `osdc init`"
-            problems.append(Finding("unreadable-file", "error", message, fix, top))
-            return sections["defaults"], sections["clusters"]
-        document, *others = folders.read_mappings(self._clusters_file, self._root, problems) or [
-            SourceMap(top)
-        ]
-        problems.extend(
-            Finding("invalid-yaml", "error", "a second document", "remove the `---`", other.origin)
-            for other in others
-        )
-        for key, value in document.items():
-            origin = document.origins[key]
-            if key not in sections:
-                if not key.startswith("x-"):
-                    problems.append(settings.unknown_key(key, origin, _TOP_KEYS))
-            elif isinstance(value, SourceMap):
-                sections[key] = value
-            elif value is not None:
-                problems.append(folders.not_a_mapping(key, origin))
-        if not sections["clusters"] and not problems:
-            fix = "add `clusters:` with one entry per cluster"
-            problems.append(Finding("missing-key", "error", "there are no clusters", fix, top))
-        return sections["defaults"], sections["clusters"]
+            problems.append(Finding("unreadable-file", "error", message, fix, start))
+            return SourceMap(start)
+        documents = folders.read_mappings(self._clusters_file, self._root, problems)
+        if len(documents) > 1:
+            message, fix = "the file has a second document", "remove the `---` above this line"
+            problems.append(Finding("invalid-yaml", "error", message, fix, documents[1].origin))
+        return documents[0] if len(documents) == 1 else SourceMap(start)
 
     def _cluster(self, cluster_id: str, source: SourceMap, found: list[Finding]) -> Cluster | None:
-        if not _CLUSTER_ID.fullmatch(cluster_id):
+        if not CLUSTER_ID.fullmatch(cluster_id):
             message = f"{cluster_id[:80]!r} is not a valid cluster id"
             fix = "use up to 40 lower-case letters, digits and inner hyphens"
             found.append(Finding("invalid-value", "error", message, fix, source.origin))
@@ -140,12 +158,14 @@ class _Loader:
         general_keys = list(ClusterSettings.__pydantic_fields__)
         passed_through = self._unchecked - needed
         others = [k for k in source if k in self._blocks or k in passed_through]
-        for key in source:
-            if key not in others and key not in general_keys and not key.startswith("x-"):
-                if wording.closest(key, general_keys) is None:
-                    found.append(self._unknown_block(key, source.origins[key]))
-                    others.append(key)
-        general = settings.validate(ClusterSettings, source.without(others), found)
+        strays = [
+            key
+            for key in source
+            if not (key in others or key in general_keys or key.startswith(keys.FREE_PREFIX))
+            and wording.closest(key, general_keys) in (None, *source)
+        ]
+        found.extend(self._stray_keys(strays, source))
+        general = settings.validate(ClusterSettings, source.without(others + strays), found)
 
         blocks: dict[str, Settings] = {}
         usable = True
@@ -154,23 +174,43 @@ class _Loader:
             if key in passed_through or (written is None and key not in needed):
                 continue
             faults: list[Finding] = []
-            if block := _validate_block(model, key, source, faults):
+            if block := settings.validate_block(model, key, source, faults):
                 blocks[key] = block
-            found.extend(f for f in faults if key in needed or f.rule != "missing-key")
+            # A stray key may be this block misspelt, or a part of it that lost its indentation.
+            complete = key in needed and not strays
+            found.extend(f for f in faults if complete or f.rule != "missing-key")
             usable = usable and (key in blocks or key not in needed)
         return general, blocks if usable else None
 
-    def _unknown_block(self, key: str, origin: Origin) -> Finding:
-        known = [*ClusterSettings.__pydantic_fields__, *self._blocks, *self._unchecked]
-        finding = settings.unknown_key(key, origin, known)
-        for block, model in self._blocks.items():
-            meant = wording.closest(key, model.__pydantic_fields__, cutoff=0.85)
-            if meant and not wording.closest(key, known, cutoff=0.85):
-                return replace(finding, fix=f"did you mean {meant}, under `{block}:`?")
-        return finding
+    def _stray_keys(self, strays: list[str], source: SourceMap) -> Iterable[Finding]:
+        """Report a cluster's unknown keys, those that belong to one block together."""
+        known = [*ClusterSettings.__pydantic_fields__, *self._blocks, *self._unchecked, "check"]
+        by_block: dict[str, list[str]] = {}
+        for key in strays[:_MOST_STRAY_KEYS]:
+            homes = [b for b, model in self._blocks.items() if key in model.__pydantic_fields__]
+            if homes:
+                # The block just above is the one that it most likely slipped out of.
+                above = [
+                    b for b in homes if b in source and source.origins[b] < source.origins[key]
+                ]
+                home = max(above, key=source.origins.__getitem__, default=homes[0])
+                by_block.setdefault(home, []).append(key)
+            else:
+                yield keys.unknown_key(key, source.origins[key], self._advice(key, known))
+        for block, misplaced in by_block.items():
+            yield keys.misplaced(misplaced, source, block)
+
+    def _advice(self, key: str, known: list[str]) -> str:
+        if not wording.closest(key, known, cutoff=0.85):
+            for block, model in self._blocks.items():
+                if meant := wording.closest(key, model.__pydantic_fields__, cutoff=0.85):
+                    return f"did you mean {meant}, under `{block}:`?"
+        meant = wording.closest(key, known)
+        return f"did you mean {meant}?" if meant else "remove it, or check its indentation"
 
     def _module_problems(self, general: ClusterSettings) -> Iterable[Finding]:
-        known = [*(module.name for module in self._schemas if not module.base), *self._folders]
+        known = [module.name for module in self._schemas if not module.base]
+        known += [name for name in self._folders if name not in known and self._is_module(name)]
         for index, name in enumerate(general.modules):
             module = schema.serving(name, self._schemas)
             if name in general.modules[:index]:
@@ -179,16 +219,27 @@ class _Loader:
                 message, fix = f"{name} is part of the base", "take it off the list"
             elif name in self._own:
                 continue
+            elif module is None and name in self._folders:
+                message = f"modules/{name} is neither a built-in module nor one of your own"
+                fix = (
+                    "for definitions, start its name with nodepools- or arc-runners-; "
+                    f"else add one of {', '.join(folders.OWN_MODULE_FILES)}"
+                )
             elif module is None:
                 message, fix = f"there is no module {name}", wording.suggest(name, known)
             elif module.definition and not self._has_definitions(name):
                 # An empty module would prune every pool or scale set that it once had.
                 message = f"the module {name} has no definitions"
                 fix = f"add a file to modules/{name}/defs/, or take the module off the list"
+                if meant := wording.closest(name, set(self._folders) - set(general.modules), 0.85):
+                    fix = f"did you mean {meant}? Else {fix}"
             else:
                 continue
             origin = general.origin("modules", index)
             yield Finding("unknown-module", "error", message, fix, origin, subject=name)
+
+    def _is_module(self, name: str) -> bool:
+        return name in self._own or schema.serving(name, self._schemas) is not None
 
     def _has_definitions(self, name: str) -> bool:
         return name in self._folders and bool(folders.definition_files(self._folders[name]))
@@ -200,24 +251,9 @@ class _Loader:
         for name, folder in self._folders.items():
             module = schema.serving(name, self._schemas)
             if module and module.definition and name not in self._own:
-                found: list[Finding] = []
+                found = folders.overlooked_files(folder, self._root)
                 definitions[name] = folders.read_definitions(
                     folder, self._root, module.definition, found
                 )
                 problems += _for((i for i, s in sources.items() if name in _listed(s)), found)
         return definitions
-
-
-def _validate_block(
-    model: type[Settings], key: str, source: SourceMap, faults: list[Finding]
-) -> Settings | None:
-    origin = source.origins.get(key, source.origin)
-    written = source.get(key)
-    if written is not None and not isinstance(written, SourceMap):
-        faults.append(folders.not_a_mapping(key, origin))
-        return None
-    block = SourceMap(origin) if written is None else written.without(())
-    block.origin = origin
-    if key in source.inherited:
-        block.inherited = set(block)
-    return settings.validate(model, block, faults, prefix=key)

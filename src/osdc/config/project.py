@@ -1,16 +1,19 @@
 """A loaded project folder."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
 from osdc.config.cluster_settings import ClusterSettings
+from osdc.config.ignores import Ignore
 from osdc.config.settings import Settings, SettingsT
 from osdc.config.source import SourceMap
 from osdc.model import wording
 from osdc.model.errors import OsdcError
 from osdc.model.findings import Finding, FindingsError
+
+EVERY_CLUSTER = ""
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,8 @@ class Project:
     own_modules: Mapping[str, Path]
     """The folders of the user's own modules."""
     problems: tuple[Finding, ...]
+    ignores: Mapping[str, tuple[Ignore, ...]] = field(default_factory=dict)
+    """The entries of `check.ignore` by cluster id, or under `EVERY_CLUSTER`."""
 
     def errors(self, cluster_id: str) -> list[Finding]:
         return [p for p in self.problems if p.severity == "error" and cluster_id in p.clusters]

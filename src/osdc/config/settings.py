@@ -1,5 +1,6 @@
 """The base of every settings model, and validation that reports all problems together."""
 
+import re
 from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import (
@@ -12,7 +13,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from osdc.config import source
+from osdc.config import keys, source
 from osdc.config.source import SourceMap
 from osdc.model import wording
 from osdc.model.findings import Finding, Origin
@@ -31,7 +32,9 @@ _EXPECTED = {
     "int_type": "a whole number",
     "list_type": "a list, such as `[a, b]`",
     "tuple_type": "a list, such as `[a, b]`",
+    "int_parsing_size": "a smaller number",
     "string_type": "a single value",
+    "too_short": "filled in",
 }
 
 
@@ -63,7 +66,8 @@ class Settings(BaseModel):
 
     @property
     def source(self) -> SourceMap:
-        return getattr(self, "_source", _NOWHERE)
+        written: SourceMap = getattr(self, "_source", _NOWHERE)
+        return written
 
     def origin(self, *path: str | int) -> Origin:
         """Return the line of a key, or of the nearest written key above it."""
@@ -84,33 +88,46 @@ class Settings(BaseModel):
     ) -> Self:
         if not isinstance(data, SourceMap) or not isinstance(info.context, list):
             return handler(data)
-        settings = handler(_known_values(cls, data, info.context))
+        fields = cls.__pydantic_fields__
+        # Null means absent.
+        values = {k: value for k, value in data.items() if k in fields and value is not None}
+        unknown = [k for k in data if k not in fields and not k.startswith(keys.FREE_PREFIX)]
+        if unknown:
+            slips = keys.explain(cls, data, unknown, info.context)
+            settings = _despite_slips(handler, values, {k: data[v] for k, v in slips.items()})
+        else:
+            settings = handler(values)
         object.__setattr__(settings, "_source", data)
         return settings
 
 
-def unknown_key(key: str, origin: Origin, known: list[str]) -> Finding:
-    fix = wording.suggest(key, known)
-    return Finding("unknown-key", "error", f"unknown key {key}", fix, origin, subject=key)
+SettingsT = TypeVar("SettingsT", bound=Settings)
 
 
-def _known_values(
-    model: type[Settings], data: SourceMap, problems: list[Finding]
-) -> dict[str, Any]:
-    """Drop nulls, which mean absent, and report unknown keys."""
-    fields = model.__pydantic_fields__
-    values = {}
-    for key, value in data.items():
-        if key in fields:
-            if value is not None:
-                values[key] = value
-        elif not key.startswith("x-"):  # A place to keep YAML anchors.
-            problems.append(unknown_key(key, data.origins[key], list(fields)))
-            meant = wording.closest(key, fields)
-            if meant and meant not in data and fields[meant].is_required():
-                # Go on as if spelt right, so that one slip gives one finding.
-                values[meant] = value
-    return values
+class _Reported(ValueError):
+    """The settings cannot be used, for a reason that already has its finding."""
+
+
+def _despite_slips(
+    handler: ModelWrapValidatorHandler[SettingsT], values: dict[str, Any], meant: dict[str, Any]
+) -> SettingsT:
+    """Go on as if each misspelt key were spelt right, so that one slip gives one finding."""
+    try:
+        return handler({**values, **meant})
+    except ValidationError as failure:
+        # What is missing or wrong about the mapping as a whole may be the unknown key's doing.
+        if all(
+            not error["loc"] or error["loc"][0] in meant or error["loc"][0] not in values
+            for error in failure.errors()
+        ):
+            raise _Reported from failure
+        raise
+
+
+def not_a_mapping(name: str, origin: Origin) -> Finding:
+    message = f"{name} must be a mapping of `key: value` lines"
+    fix = "check the indentation, and that a space follows each colon"
+    return Finding("invalid-value", "error", message, fix, origin, subject=name)
 
 
 def _finding(error: ErrorDetails, data: SourceMap, prefix: str) -> Finding:
@@ -126,7 +143,10 @@ def _finding(error: ErrorDetails, data: SourceMap, prefix: str) -> Finding:
         return Finding(cause.rule, "error", f"{name}: {cause}", cause.fix, origin, subject=name)
     expected = _EXPECTED.get(error["type"]) or error["msg"].removeprefix("Input should be ")
     message = f"{name} is {_shown(error['input'])}, but must be {expected}"
-    return Finding("invalid-value", "error", message, f"make it {expected}", origin, subject=name)
+    choices = re.findall("'([^']*)'", expected) if error["type"] == "literal_error" else []
+    meant = wording.closest(str(error["input"])[:80], choices)
+    fix = f"did you mean {meant}?" if meant and len(choices) > 2 else f"make it {expected}"
+    return Finding("invalid-value", "error", message, fix, origin, subject=name)
 
 
 def _shown(value: object) -> str:
@@ -137,9 +157,6 @@ def _shown(value: object) -> str:
     return repr(str(value)[:60])
 
 
-SettingsT = TypeVar("SettingsT", bound=Settings)
-
-
 def validate(
     model: type[SettingsT], data: SourceMap, problems: list[Finding], prefix: str = ""
 ) -> SettingsT | None:
@@ -147,5 +164,29 @@ def validate(
     try:
         return model.model_validate(data, context=problems)
     except ValidationError as failure:
-        problems.extend(_finding(error, data, prefix) for error in failure.errors())
+        errors = failure.errors()
+    # Pydantic also calls a list too short when it is only its items that failed.
+    failed = {error["loc"][:-1] for error in errors}
+    problems.extend(
+        _finding(error, data, prefix)
+        for error in errors
+        if not isinstance(error.get("ctx", {}).get("error"), _Reported)
+        and not (error["type"] == "too_short" and error["loc"] in failed)
+    )
+    return None
+
+
+def validate_block(
+    model: type[SettingsT], key: str, holder: SourceMap, problems: list[Finding]
+) -> SettingsT | None:
+    """Validate the block under a key. An absent one has the built-in values."""
+    origin = holder.origins.get(key, holder.origin)
+    written = holder.get(key)
+    if written is not None and not isinstance(written, SourceMap):
+        problems.append(not_a_mapping(key, origin))
         return None
+    block = SourceMap(origin) if written is None else written.without(())
+    block.origin = origin
+    if key in holder.inherited:
+        block.inherited = set(block)
+    return validate(model, block, problems, prefix=key)

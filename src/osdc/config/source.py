@@ -51,12 +51,11 @@ def locate(source: SourceMap, path: KeyPath) -> tuple[Origin, bool]:
     value: Any = source
     origin = source.origin
     for step in path:
-        if (isinstance(value, SourceMap) and isinstance(step, str) and step in value) or (
-            isinstance(value, SourceList) and isinstance(step, int) and step < len(value)
-        ):
-            origin, value = value.origins[step], value[step]
-        else:
+        in_map = isinstance(value, SourceMap) and step in value
+        in_list = isinstance(value, SourceList) and step in range(len(value))
+        if not (in_map or in_list):
             return origin, False
+        origin, value = value.origins[step], value[step]
     return origin, value is not None
 
 

@@ -33,6 +33,8 @@ def read_text(path: Path, shown_as: str, max_bytes: int = MAX_BYTES) -> str:
     """Return a file's text with Unix line ends, or raise FindingsError."""
     top = Origin(shown_as, 1)
     try:
+        if path.is_fifo():  # Opening one would wait for a writer.
+            raise unreadable(top, "this is a pipe, not a file", "save its content as a file")
         with path.open("rb") as file:
             data = file.read(max_bytes + 1)
     except OSError as error:

@@ -11,6 +11,7 @@ from osdc.model.findings import Finding, FindingsError, Origin
 MAX_DEPTH = 64
 MAX_ALIASED_VALUES = 200_000
 
+_CHARACTERS_PER_VALUE = 64
 _Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _STANDARD_TAG = "tag:yaml.org,2002:"
@@ -48,14 +49,15 @@ class _Builder:
     def _value(self, event: Any, depth: int) -> _Value:
         origin = Origin(self._file, event.start_mark.line + 1)
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(event.anchor, origin, depth)
+            return self._alias(str(event.anchor), origin, depth)
         if event.tag and event.tag.removeprefix(_STANDARD_TAG) not in _STANDARD_TYPES:
             raise _invalid(origin, f"the YAML tag {event.tag} is not supported", "remove the tag")
         if isinstance(event, yaml.ScalarEvent):
             null = event.value in _NULLS and (
                 event.implicit[0] or event.tag == f"{_STANDARD_TAG}null"
             )
-            value = _Value(None if null else event.value, origin)
+            size = 1 + len(event.value) // _CHARACTERS_PER_VALUE
+            value = _Value(None if null else event.value, origin, size)
         else:
             _limit_depth(depth + 1, origin)
             build = self._mapping if isinstance(event, yaml.MappingStartEvent) else self._sequence

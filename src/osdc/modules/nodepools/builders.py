@@ -58,7 +58,7 @@ def node_pool(
 
 
 def ami(cluster: Cluster, *, gpu_arch: str = "", tags: Mapping[str, str] | None = None) -> Manifest:
-    """Select the user's own AMI by its tags, else NVIDIA's for `gpu_arch`, else the standard one."""
+    """Select the user's AMI by its tags, else NVIDIA's for `gpu_arch`, else the standard one."""
     version = cluster.settings(NodepoolsSettings).ami_version
     if tags:
         return {"amiFamily": "AL2023", "amiSelectorTerms": [{"tags": dict(tags)}]}

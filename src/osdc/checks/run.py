@@ -1,0 +1,66 @@
+"""Run every rule over a project."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from osdc.checks import ignoring, own_manifests
+from osdc.checks.rules import RULES
+from osdc.checks.survey import ClusterView, Survey
+from osdc.config.project import Project
+from osdc.model.findings import Finding, FindingsError, merge_findings
+from osdc.modules import facts, rendering
+
+
+def check(project: Project, cluster_ids: Iterable[str] | None = None) -> list[Finding]:
+    """Return what is wrong with these clusters, by default all, the worst first.
+
+    Needs no network and no program. What kept a file from loading is a finding too.
+    """
+    wanted = set(cluster_ids or project.sources)
+    if project.sources:
+        for cluster_id in sorted(wanted):
+            project.source(cluster_id)
+    views = {
+        cluster.id: ClusterView(project, cluster, errors=project.errors(cluster.id))
+        for cluster in project.clusters.values()
+    }
+    survey = Survey(project, [*views.values()], [v for i, v in views.items() if i in wanted])
+    unusable = merge_findings([*project.problems, *_render(survey)])
+    found: list[Finding] = []
+    for rule in RULES:
+        for finding in rule(survey):
+            found.append(finding)
+            for cluster_id in finding.clusters if finding.severity == "error" else ():
+                views[cluster_id].errors.append(finding)
+    findings = ignoring.apply(project, unusable, found, complete=wanted == set(project.sources))
+    return merge_findings(f for f in findings if not f.clusters or wanted & set(f.clusters))
+
+
+def _render(survey: Survey) -> Iterator[Finding]:
+    """Give each chosen cluster its bundle, or yield why it has none."""
+    offline = facts.OFFLINE
+    for view in survey.chosen:
+        try:
+            bundle = rendering.render(survey.project, view.cluster, offline)
+            faults = own_manifests.unreadable(survey.project, bundle)
+        except FindingsError as error:
+            faults = _one_collision_per_file(error.findings)
+        except (ArithmeticError, LookupError, ValueError):
+            # A module may count on what its own validation has just refused.
+            if not view.errors:
+                raise
+            continue
+        if not faults:
+            view.bundle = bundle
+        for fault in faults:
+            view.errors.append(fault)
+            yield replace(fault, clusters=(view.cluster.id,))
+
+
+def _one_collision_per_file(findings: Iterable[Finding]) -> list[Finding]:
+    """A copied file that kept its name collides once for each of its objects."""
+    first: dict[object, Finding] = {}
+    for finding in findings:
+        collides = finding.rule == "name-collision" and finding.origin
+        first.setdefault(finding.origin.file if collides and finding.origin else finding, finding)
+    return list(first.values())
