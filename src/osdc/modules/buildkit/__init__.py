@@ -1,0 +1,1 @@
+"""Image builders for both architectures, behind a balancer that queues builds."""

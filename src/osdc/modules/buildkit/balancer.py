@@ -1,0 +1,110 @@
+"""HAProxy in front of the builders: one build per builder, and a queue for the rest."""
+
+from collections.abc import Iterator, Sequence
+
+from osdc.model.manifests import Manifest
+from osdc.modules import config_text, objects, pods
+from osdc.modules.buildkit import daemons
+from osdc.modules.buildkit.resolve import NAMESPACE, Builders
+from osdc.modules.buildkit.settings import BuildkitSettings
+from osdc.modules.declaration import asset
+
+PRIMARY = "buildkitd-lb"
+STANDBY = "buildkitd-lb-standby"
+BOTH = {"osdc.io/buildkit-balancer": "true"}
+CLIENT_PORTS = {"any": 1234, "arm64": 2234, "amd64": 3234}
+STATS_PORT = 8404
+METRICS_PORT = 9404
+
+_DOMAIN = f"{NAMESPACE}.svc.cluster.local"
+METRICS_URL = f"http://{PRIMARY}-metrics.{_DOMAIN}:{METRICS_PORT}/metrics"
+
+
+def _slots(builders: Builders) -> int:
+    """Leave room for new pods while the addresses of those that they replace are still held."""
+    return builders.most + max(4, builders.most // 10)
+
+
+def _config(fleet: Sequence[Builders]) -> str:
+    section = asset(__file__, "architecture.cfg")
+    architectures = "".join(
+        config_text.fill(
+            section,
+            arch=builders.arch,
+            port=CLIENT_PORTS[builders.arch],
+            slots=_slots(builders),
+            builders=f"{builders.name}-pods.{_DOMAIN}:{daemons.PORT}",
+        )
+        for builders in fleet
+    )
+    return config_text.fill(
+        asset(__file__, "haproxy.cfg"),
+        architectures=architectures,
+        primary=f"{PRIMARY}-primary.{_DOMAIN}",
+        any_port=CLIENT_PORTS["any"],
+        stats_port=STATS_PORT,
+        metrics_port=METRICS_PORT,
+    )
+
+
+def _deployment(name: str, image: str, config: str) -> Manifest:
+    ports = {**CLIENT_PORTS, "stats": STATS_PORT, "metrics": METRICS_PORT}
+    container = {
+        "name": "haproxy",
+        "image": image,
+        "command": pods.shell(asset(__file__, "start-balancer.sh")),
+        "env": pods.env({"STANDBY": True} if name == STANDBY else {}),
+        "ports": [{"name": key, "containerPort": port} for key, port in ports.items()],
+        "resources": pods.resources(("100m", "128Mi"), ("500m", "256Mi")),
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        "readinessProbe": {"httpGet": {"path": "/healthz", "port": "stats"}, "periodSeconds": 5},
+        "livenessProbe": {"httpGet": {"path": "/healthz", "port": "stats"}, "failureThreshold": 6},
+        # The image's stop signal closes the listeners and lets running builds finish.
+        "lifecycle": {"preStop": {"exec": {"command": ["sleep", "10"]}}},
+        "volumeMounts": [pods.mount("config", "/etc/balancer", readOnly=True)],
+    }
+    other = {"matchLabels": {"app": PRIMARY if name == STANDBY else STANDBY}}
+    apart = {"labelSelector": other, "topologyKey": "kubernetes.io/hostname"}
+    preferred = [{"weight": 100, "podAffinityTerm": apart}]
+    pod = {
+        "automountServiceAccountToken": False,
+        "terminationGracePeriodSeconds": daemons.GRACE_SECONDS,
+        **pods.on_base(),
+        "affinity": {
+            "podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}
+        },
+        "containers": [objects.present(container)],
+        "volumes": [pods.config_volume("config", f"{PRIMARY}-config")],
+    }
+    deployment = objects.workload(
+        "Deployment",
+        name,
+        NAMESPACE,
+        pod,
+        pod_annotations={"osdc.io/checksum": objects.checksum(config)},
+        replicas=1,
+        strategy=objects.rolling_update(0, maxSurge=1),
+    )
+    deployment["spec"]["template"]["metadata"]["labels"] = {"app": name, **BOTH}
+    return deployment
+
+
+def _service(name: str, port: Manifest) -> Manifest:
+    service = objects.service(name, NAMESPACE, BOTH, [port])
+    service["metadata"]["labels"] = {"app": PRIMARY}
+    return service
+
+
+def balancers(settings: BuildkitSettings, fleet: Sequence[Builders]) -> Iterator[Manifest]:
+    config = _config(fleet)
+    yield objects.config_map(f"{PRIMARY}-config", NAMESPACE, {"haproxy.cfg": config})
+    yield _deployment(PRIMARY, settings.balancer_image, config)
+    yield _deployment(STANDBY, settings.balancer_image, config)
+    stats = [{"name": "stats", "port": STATS_PORT}]
+    yield objects.service(
+        f"{PRIMARY}-primary", NAMESPACE, {"app": PRIMARY}, stats, clusterIP="None"
+    )
+    yield _service(f"{PRIMARY}-metrics", {"name": "metrics", "port": METRICS_PORT})
+    for arch, target in CLIENT_PORTS.items():
+        name = "buildkitd" if arch == "any" else f"buildkitd-{arch}"
+        yield _service(name, {"name": "buildkit", "port": daemons.PORT, "targetPort": target})

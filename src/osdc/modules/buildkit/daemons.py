@@ -1,0 +1,120 @@
+"""The builders: a Deployment per architecture, and what scales and protects it."""
+
+from collections.abc import Iterator
+
+from osdc.model import names
+from osdc.model.manifests import Manifest
+from osdc.modules import config_text, objects, pods
+from osdc.modules.buildkit.resolve import NAMESPACE, Builders
+from osdc.modules.buildkit.settings import BuildkitSettings
+from osdc.modules.declaration import RenderContext, asset
+from osdc.modules.git_cache import layout as git_cache
+
+LABELS = {"app": "buildkitd"}
+PORT = 1234
+METRICS_PORT = 9090
+GRACE_SECONDS = 8100
+"""The longest build that the balancer allows, 120 minutes, and some slack."""
+
+_HARBOR = "harbor.harbor-system.svc.cluster.local"
+_MIRRORS = {
+    "docker.io": "dockerhub-cache",
+    "ghcr.io": "ghcr-cache",
+    "nvcr.io": "nvcr-cache",
+    "registry.k8s.io": "k8s-cache",
+    "quay.io": "quay-cache",
+}
+_CACHE_DIR = "/var/lib/buildkit"
+_NODE_CACHE_DIR = "/mnt/k8s-disks/0/buildkit-cache"
+
+
+def _config() -> dict[str, str]:
+    mirrors = "".join(
+        f'\n[registry."{registry}"]\nmirrors = ["{_HARBOR}/{project}"]\n'
+        for registry, project in _MIRRORS.items()
+    )
+    text = config_text.fill(asset(__file__, "buildkitd.toml"), harbor=_HARBOR, mirrors=mirrors)
+    return {"buildkitd.toml": text}
+
+
+def shared_objects(settings: BuildkitSettings) -> Iterator[Manifest]:
+    yield objects.config_map("buildkitd-config", NAMESPACE, _config())
+    if settings.autoscaling.enabled:
+        script = {"drain.sh": asset(__file__, "drain.sh")}
+        yield objects.config_map("buildkitd-drain", NAMESPACE, script)
+    metrics = {"name": "metrics", "port": METRICS_PORT}
+    yield _headless("buildkitd-pods", LABELS, metrics)
+
+
+def _headless(name: str, labels: dict[str, str], *more_ports: Manifest) -> Manifest:
+    ports = [{"name": "buildkit", "port": PORT}, *more_ports]
+    return objects.service(name, NAMESPACE, labels, ports, clusterIP="None")
+
+
+def _pod(context: RenderContext, builders: Builders) -> Manifest:
+    size = builders.pod_size.to_quantities()
+    volumes = [
+        pods.config_volume("config", "buildkitd-config"),
+        pods.host_volume("cache", _NODE_CACHE_DIR),
+    ]
+    mounts = [pods.mount("config", "/etc/buildkit", readOnly=True), pods.mount("cache", _CACHE_DIR)]
+    container: Manifest = {
+        "name": "buildkitd",
+        "image": context.cluster.settings(BuildkitSettings).image,
+        "command": [*pods.shell(asset(__file__, "start-builder.sh")), "start-builder"],
+        "args": [
+            "--config=/etc/buildkit/buildkitd.toml",
+            "--addr=unix:///run/buildkit/buildkitd.sock",
+            f"--addr=tcp://[::]:{PORT}",
+            f"--debugaddr=[::]:{METRICS_PORT}",
+        ],
+        "env": pods.env(
+            {"CACHE_DIR": _CACHE_DIR, "BUILDKIT_PORT": PORT, "DRAIN_CHECK_SECONDS": 15}
+        ),
+        "ports": [
+            {"name": "buildkit", "containerPort": PORT},
+            {"name": "metrics", "containerPort": METRICS_PORT},
+        ],
+        "resources": pods.guaranteed(size["cpu"], size["memory"]),
+        "securityContext": {"privileged": True},
+        # Not `buildctl`: under a heavy build it can time out, and the builder would be dropped.
+        "readinessProbe": {"tcpSocket": {"port": "buildkit"}, "periodSeconds": 5},
+        "volumeMounts": mounts,
+    }
+    pod = {
+        "automountServiceAccountToken": False,
+        "nodeSelector": {names.WORKLOAD_TYPE: names.BUILDKIT_WORKLOAD, names.ARCH: builders.arch},
+        # Nodes of an adopted cluster also carry the taint `instance-type`.
+        "tolerations": [pods.tolerate(builders.taint, "true"), pods.tolerate(names.INSTANCE_TYPE)],
+        "containers": [container],
+        "volumes": volumes,
+    }
+    if "git-cache" in context.enabled:
+        volumes.append(git_cache.VOLUME)
+        mounts.append(git_cache.READ_ONLY_MOUNT)
+    if builders.scaling:
+        volumes.append(pods.config_volume("drain", "buildkitd-drain"))
+        mounts.append(pods.mount("drain", "/opt/drain", readOnly=True))
+        container["lifecycle"] = {"preStop": {"exec": {"command": ["sh", "/opt/drain/drain.sh"]}}}
+        return {**pod, "terminationGracePeriodSeconds": GRACE_SECONDS}
+    return pod
+
+
+def deployment(context: RenderContext, builders: Builders) -> Manifest:
+    return objects.workload(
+        "Deployment",
+        builders.name,
+        NAMESPACE,
+        _pod(context, builders),
+        labels=builders.labels,
+        pod_annotations={"osdc.io/checksum": objects.checksum(_config())},
+        # The nodes are full, so an extra pod would need a node of its own.
+        strategy=objects.rolling_update(1, maxSurge=0),
+        progressDeadlineSeconds=900,
+        **({} if builders.scaling else {"replicas": builders.replicas}),
+    )
+
+
+def companions(builders: Builders) -> Iterator[Manifest]:
+    yield _headless(f"{builders.name}-pods", builders.labels)
+    yield objects.disruption_budget(builders.name, NAMESPACE, builders.labels, maxUnavailable=1)

@@ -1,0 +1,62 @@
+"""Declare and render `buildkit`."""
+
+from collections.abc import Iterator
+
+from osdc.config.project import Cluster
+from osdc.model import names
+from osdc.model.manifests import Manifest
+from osdc.modules import network_policies, objects
+from osdc.modules.buildkit import autoscaling, balancer, daemons, nodes, resolve
+from osdc.modules.buildkit.resolve import NAMESPACE
+from osdc.modules.buildkit.settings import BuildkitSettings
+from osdc.modules.buildkit.validation import validate
+from osdc.modules.declaration import Defined, Module, Need, RenderContext, Rendered
+from osdc.modules.keda import module as keda
+from osdc.modules.network_policies import allow, from_namespace, from_pods
+
+
+def _policies(cluster: Cluster) -> Iterator[Manifest]:
+    monitoring = network_policies.from_monitoring(cluster)
+    balancers = from_pods(balancer.BOTH)
+    yield network_policies.ingress(
+        "buildkitd",
+        NAMESPACE,
+        daemons.LABELS,
+        allow([daemons.PORT], balancers),
+        allow([daemons.METRICS_PORT], monitoring),
+    )
+    yield network_policies.ingress(
+        balancer.PRIMARY,
+        NAMESPACE,
+        balancer.BOTH,
+        allow([*balancer.CLIENT_PORTS.values()], from_namespace(names.RUNNER_NAMESPACE), balancers),
+        allow([balancer.STATS_PORT], balancers),
+        allow([balancer.METRICS_PORT], monitoring, from_namespace(keda.NAMESPACE), balancers),
+    )
+
+
+def render(context: RenderContext) -> Iterator[Rendered]:
+    settings = context.cluster.settings(BuildkitSettings)
+    fleet = resolve.builders(context.cluster)
+    yield objects.namespace(NAMESPACE)
+    yield from _policies(context.cluster)
+    yield from daemons.shared_objects(settings)
+    yield from balancer.balancers(settings, fleet)
+    for builders in fleet:
+        yield from nodes.pools(context, builders)
+        yield Defined(daemons.deployment(context, builders), builders.choices[0].origin)
+        yield from daemons.companions(builders)
+        if builders.scaling:
+            scaled = autoscaling.scaled_object(builders, builders.scaling)
+            yield Defined(scaled, settings.origin("autoscaling"))
+
+
+def needs(cluster: Cluster) -> Iterator[Need]:
+    yield Need("karpenter", "it launches the builders' nodes")
+    if cluster.settings(BuildkitSettings).autoscaling.enabled:
+        yield Need("keda", "buildkit.autoscaling is enabled, and KEDA does the scaling")
+
+
+MODULE = Module(
+    name="buildkit", blocks=(BuildkitSettings,), render=render, validate=validate, needs=needs
+)

@@ -1,0 +1,1 @@
+"""Copies of git repositories on every runner and builder node, in two tiers."""

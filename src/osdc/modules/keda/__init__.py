@@ -1,0 +1,1 @@
+"""KEDA, which scales BuildKit and scheduled warm capacity."""

@@ -1,0 +1,33 @@
+"""Builders for NetworkPolicies that limit who may connect to a pod."""
+
+from collections.abc import Mapping, Sequence
+
+from osdc.config.project import Cluster
+from osdc.model.manifests import Manifest
+from osdc.modules import objects
+
+
+def from_namespace(name: str) -> Manifest:
+    return {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}}}
+
+
+def from_pods(labels: Mapping[str, str]) -> Manifest:
+    """Name pods of the policy's own namespace."""
+    return {"podSelector": {"matchLabels": dict(labels)}}
+
+
+def allow(ports: Sequence[int], *peers: Manifest) -> Manifest:
+    return {"from": list(peers), "ports": [{"protocol": "TCP", "port": port} for port in ports]}
+
+
+def ingress(name: str, namespace: str, labels: Mapping[str, str], *rules: Manifest) -> Manifest:
+    """Refuse every connection to the pods with these labels that no rule allows."""
+    spec = {**from_pods(labels), "policyTypes": ["Ingress"], "ingress": list(rules)}
+    return objects.manifest("networking.k8s.io/v1", "NetworkPolicy", name, namespace, spec=spec)
+
+
+def from_monitoring(cluster: Cluster) -> Manifest:
+    # Read as written, because a user's own `monitoring` module may have taken the block.
+    block = cluster.source.get("monitoring")
+    namespace = block.get("namespace") if isinstance(block, dict) else None
+    return from_namespace(namespace if isinstance(namespace, str) else "monitoring")
