@@ -1,0 +1,193 @@
+"""Which nodes of one fleet to close, and which to reopen."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from osdc.agents.compactor.decisions import Action, Cause, Decision
+from osdc.agents.compactor.memory import Memory
+from osdc.agents.compactor.packing import Hosts, Need, Rules
+from osdc.agents.compactor.pending import Seating
+from osdc.agents.compactor.settings import Settings
+from osdc.agents.compactor.snapshot import Node
+from osdc.model import times
+
+GUARD_REASON = "it has the label instance-type without the taint, so its taints are left alone"
+
+_NO_ROOM = "its pods would not fit on the nodes that stay open"
+_BLOCKED: dict[Cause, str] = {
+    "rate": "the fleet has had this cycle's share of closings",
+    "interval": "no closings are due in this cycle",
+    "fleet-cooldown": "the fleet is cooling down after a burst",
+    "taint-cooldown": "the fleet is about to reopen a node for lack of room",
+}
+
+
+@dataclass
+class Outcome:
+    closed: set[Node]
+    decisions: dict[Node, Decision] = field(default_factory=dict)
+
+    def decide(self, node: Node, action: Action, cause: Cause, reason: str) -> None:
+        self.decisions[node] = Decision(node.name, action, cause, reason)
+        if action == "close":
+            self.closed.add(node)
+        elif action == "reopen":
+            self.closed.discard(node)
+
+    def has(self, action: Action, cause: Cause) -> bool:
+        return any(d.action == action and d.cause == cause for d in self.decisions.values())
+
+
+class Fleet:
+    def __init__(
+        self,
+        nodes: Sequence[Node],
+        needed: int,
+        reserved: Collection[Node],
+        seating: Seating,
+        memory: Memory,
+        settings: Settings,
+        now: float,
+    ) -> None:
+        self.name = nodes[0].fleet
+        self.surplus = len(nodes) - needed
+        self.spare_required = settings.spare_nodes_for(len(nodes))
+        self._nodes = nodes
+        self._reserved = reserved
+        self._seating = seating
+        self._memory = memory
+        self._settings = settings
+        self._now = now
+        self._size = f"the fleet {self.name} needs {needed} of its {len(nodes)} nodes"
+        self._use = {node: seating.utilisation(node) for node in nodes}
+        threshold = settings.spare_capacity_threshold
+        self._light = {node for node in nodes if node.usable and self._use[node] <= threshold}
+        self._has_a_place: dict[Rules, bool] = {}
+
+    def decide(self, *, may_close: bool) -> Outcome:
+        if not may_close:
+            return self._outcome(0, "interval")
+        outcome = self._outcome(self._settings.closings_for(self.surplus), "rate")
+        if outcome.has("close", "surplus"):
+            # Decide afresh, or a node would reopen to make way for a closing that never comes.
+            if self.cooldown_remaining(outcome):
+                return self._outcome(0, "fleet-cooldown")
+            if outcome.has("keep", "taint-cooldown"):
+                return self._outcome(0, "taint-cooldown")
+        return outcome
+
+    def cooldown_remaining(self, outcome: Outcome) -> float:
+        if self.name not in self._memory.burst_at:
+            return 0.0
+        halved = len(outcome.closed) * 2 > len(self._nodes)
+        length = self._settings.fleet_cooldown_seconds / (2 if halved else 1)
+        return max(0.0, self._memory.burst_at[self.name] + length - self._now)
+
+    def spare(self, outcome: Outcome) -> int:
+        return len(self._light - outcome.closed)
+
+    def _outcome(self, quota: int, blocked_by: Cause) -> Outcome:
+        reopened = self._seating.reopened
+        outcome = Outcome({node for node in self._nodes if node.closed and node not in reopened})
+        ranked = sorted(self._candidates(outcome), key=self._rank)
+        self._go_down(ranked, outcome, quota, blocked_by)
+        self._recover_spares(outcome)
+        return outcome
+
+    def _candidates(self, outcome: Outcome) -> Iterator[Node]:
+        """Yield the nodes that may be closed, and reopen the others."""
+        for node in self._nodes:
+            if node.guarded:
+                outcome.decide(node, "keep", "guard", GUARD_REASON)
+            elif node in self._seating.reopened:
+                continue
+            elif not (exemption := self._exemption(node)):
+                yield node
+            elif node.closed:
+                outcome.decide(node, "reopen", "exempt", exemption)
+            elif self.surplus > 0:
+                outcome.decide(node, "keep", "exempt", exemption)
+
+    def _exemption(self, node: Node) -> str:
+        if node in self._reserved:
+            return "it is reserved"
+        least = self._settings.min_node_age_seconds
+        if max(0.0, self._now - node.created_at) < least:
+            return f"it is younger than {times.readable_duration(least)}"
+        return ""
+
+    def _rank(self, node: Node) -> tuple[bool, int, int, float, float, bool, str]:
+        size = node.shape.allocatable
+        return (
+            not is_overdue(node, self._settings, self._now),
+            size.cpu,
+            size.gpu,
+            self._use[node],
+            node.last_pod_start,
+            not node.closed,
+            node.name,
+        )
+
+    def _go_down(self, ranked: list[Node], outcome: Outcome, quota: int, blocked_by: Cause) -> None:
+        hosts = Hosts(ranked[::-1], self._seating.guests)
+        wanted = self.surplus - sum(node.guarded for node in outcome.closed)
+        spare = self.spare(outcome)
+        for node in ranked:
+            if wanted <= 0:
+                if node.closed:
+                    outcome.decide(node, "reopen", "needed", self._why_needed())
+            elif node.closed:
+                wanted -= self._stays_closed(node, hosts, outcome)
+            elif node in self._light and spare <= self.spare_required:
+                outcome.decide(node, "keep", "spare", self._why_spare())
+            elif quota <= 0:
+                outcome.decide(node, "keep", blocked_by, _BLOCKED[blocked_by])
+            elif hosts.vacate(node, self._own(node)):
+                outcome.decide(node, "close", "surplus", self._why_surplus(node))
+                wanted -= 1
+                quota -= 1
+                spare -= node in self._light
+            else:
+                outcome.decide(node, "keep", "fit", _NO_ROOM)
+
+    def _stays_closed(self, node: Node, hosts: Hosts, outcome: Outcome) -> bool:
+        if hosts.vacate(node, self._own(node)):
+            return True
+        if node.name in self._memory.closed_at:
+            hosts.withdraw(node)
+            outcome.decide(
+                node, "keep", "taint-cooldown", f"{_NO_ROOM}, but it has only just closed"
+            )
+            return True
+        outcome.decide(node, "reopen", "fit", _NO_ROOM)
+        return False
+
+    def _recover_spares(self, outcome: Outcome) -> None:
+        short = self.spare_required - self.spare(outcome)
+        if short > 0:
+            closed = (node for node in self._light & outcome.closed if not node.guarded)
+            for node in sorted(closed, key=lambda node: (self._use[node], node.name))[:short]:
+                outcome.decide(node, "reopen", "spare", self._why_spare())
+
+    def _own(self, node: Node) -> Iterator[Need]:
+        """Yield the node's pods. One that matches no node of the fleet goes by size alone."""
+        for need in map(self._seating.needs.of, node.pods):
+            rules = need.rules
+            if rules and rules not in self._has_a_place:
+                self._has_a_place[rules] = rules.admit(node) or any(map(rules.admit, self._nodes))
+            yield need if rules and self._has_a_place[rules] else Need(need.requests, None)
+
+    def _why_surplus(self, node: Node) -> str:
+        overdue = is_overdue(node, self._settings, self._now)
+        age = f" and {times.readable_duration(self._now - node.created_at)} old" if overdue else ""
+        return f"{self._size}, and this one is {self._use[node]:.0%} used{age}"
+
+    def _why_needed(self) -> str:
+        return self._size + (", and others come first for closing" if self.surplus > 0 else "")
+
+    def _why_spare(self) -> str:
+        return f"the fleet {self.name} keeps {self.spare_required} lightly used nodes open"
+
+
+def is_overdue(node: Node, settings: Settings, now: float) -> bool:
+    return now - node.created_at > settings.max_uptime_hours * 3600

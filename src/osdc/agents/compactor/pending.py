@@ -1,0 +1,160 @@
+"""Pending pods: pencil them onto open nodes, and reopen nodes for those that find no room."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from osdc.agents.compactor import packing, snapshot
+from osdc.agents.compactor.decisions import Decision
+from osdc.agents.compactor.packing import Need, Needs, Rules
+from osdc.agents.compactor.settings import Settings
+from osdc.agents.compactor.snapshot import Node, PendingPod
+from osdc.model import resources, taints
+from osdc.model.resources import Resources
+from osdc.model.taints import Taint
+
+_PHANTOM_AGES = (30, 120)
+_PHANTOM_SHARE = 0.3
+
+
+class _Queue(NamedTuple):
+    """Equal pods, and the nodes that they match."""
+
+    need: Need
+    nodes: Sequence[Node]
+    pods: list[PendingPod]
+
+
+class Seating:
+    """Where the pending pods would go."""
+
+    def __init__(
+        self, nodes: Sequence[Node], pods: Iterable[PendingPod], settings: Settings, now: float
+    ) -> None:
+        self.needs = Needs()
+        self.guests: dict[str, list[Need]] = {}
+        """Per node, the pending pods that count on its room."""
+        self.phantoms: dict[str, list[Resources]] = {}
+        """Per node, those of its guests that also raise its utilisation."""
+        self.reopened: dict[Node, Decision] = {}
+        self._free: dict[Node, Resources] = {}
+        self._phantom_load: dict[Node, Resources] = {}
+        self._settings = settings
+        self._now = now
+        self._queues = self._queue_up(nodes, pods)
+        for queue in self._queues:
+            self._pencil_phantoms(queue)
+        overflowed = [self._seat(queue) for queue in self._queues]
+        if any(overflowed):
+            self._reopen_the_rest()
+
+    def utilisation(self, node: Node) -> float:
+        load = self._phantom_load.get(node)
+        if load is None:
+            return node.utilisation
+        return snapshot.utilisation(node.workload.plus(load), node.shape.allocatable)
+
+    def demand(self) -> dict[str, Counter[Resources]]:
+        """Return, per fleet, the pending pods that it may have to hold."""
+        sizes: dict[str, Counter[Resources]] = defaultdict(Counter)
+        oldest = self._now - self._settings.pending_pod_max_age_seconds
+        for need, nodes, pods in self._queues:
+            if count := sum(pod.created_at >= oldest for pod in pods):
+                for fleet in {node.fleet for node in nodes if need.requests.fits_in(node.empty)}:
+                    sizes[fleet][need.requests] += count
+        for node in self._phantom_load:
+            sizes[node.fleet].update(self.phantoms[node.name])
+        return sizes
+
+    def compatible(self) -> int:
+        return sum(len(queue.pods) for queue in self._queues if any(self._closed_for(queue)))
+
+    def _queue_up(self, nodes: Sequence[Node], pods: Iterable[PendingPod]) -> list[_Queue]:
+        queues: dict[Need, _Queue] = {}
+        matching: dict[Rules, list[Node]] = {}
+        for pod in pods:
+            # A pod may seem to come from the future, by the API server's clock.
+            if max(0.0, self._now - pod.created_at) < self._settings.pending_pod_min_age_seconds:
+                continue
+            need = self.needs.of(pod.shape)
+            if need not in queues:
+                rules = self.needs.rules(pod.shape)
+                if rules not in matching:
+                    matching[rules] = sorted(filter(rules.admit, nodes), key=_seating_order)
+                queues[need] = _Queue(need, matching[rules], [])
+            queues[need].pods.append(pod)
+        return sorted(queues.values(), key=lambda queue: packing.largest_first(queue.need.requests))
+
+    def _pencil_phantoms(self, queue: _Queue) -> None:
+        youngest, oldest = _PHANTOM_AGES
+        due = [pod for pod in queue.pods if youngest <= self._now - pod.created_at <= oldest]
+        if not due:
+            return
+        requests = queue.need.requests
+        least_used = [
+            (self.utilisation(node), index)
+            for index, node in enumerate(queue.nodes)
+            if node.usable and not node.closed
+        ]
+        heapq.heapify(least_used)
+        pencilled = set()
+        while due and least_used:
+            index = heapq.heappop(least_used)[1]
+            node = queue.nodes[index]
+            load = self._phantom_load.get(node, resources.NOTHING).plus(requests)
+            within_share = snapshot.utilisation(load, node.shape.allocatable) <= _PHANTOM_SHARE
+            if within_share and requests.fits_in(self._free.get(node, node.free)):
+                self._book(node, queue.need, 1)
+                self._phantom_load[node] = load
+                self.phantoms.setdefault(node.name, []).append(requests)
+                pencilled.add(id(due.pop()))
+                heapq.heappush(least_used, (self.utilisation(node), index))
+        queue.pods[:] = (pod for pod in queue.pods if id(pod) not in pencilled)
+
+    def _seat(self, queue: _Queue) -> bool:
+        """Tell whether pods are left over although a closed node had room for their like."""
+        need, nodes, pods = queue
+        left = len(pods)
+        for node in nodes:
+            if not left:
+                break
+            free = self._free.get(node, node.free)
+            if not need.requests.fits_in(free) or not node.usable:
+                continue
+            if node.closed and self._kept_out(pods[0]):
+                if node.guarded:
+                    continue
+                self._reopen(node, f"the pending pod {pods[-left].name} fits no open node")
+            copies = packing.copies_that_fit(need.requests, free, left)
+            self._book(node, need, copies)
+            left -= copies
+        return bool(left) and any(self._closed_for(queue))
+
+    def _reopen_the_rest(self) -> None:
+        fleets = {node.fleet for node in self.reopened}
+        for queue in self._queues:
+            for node in self._closed_for(queue):
+                if node.fleet in fleets:
+                    self._reopen(node, "the pending pods need more than all the closed nodes offer")
+
+    def _closed_for(self, queue: _Queue) -> Iterable[Node]:
+        if not queue.pods or not self._kept_out(queue.pods[0]):
+            return ()
+        fits_in = queue.need.requests.fits_in
+        return (n for n in queue.nodes if n.closed and not n.guarded and fits_in(n.free))
+
+    def _kept_out(self, pod: PendingPod) -> bool:
+        ours = Taint(self._settings.taint_key, "true")
+        return taints.first_untolerated((ours,), pod.shape.tolerations) is not None
+
+    def _reopen(self, node: Node, reason: str) -> None:
+        self.reopened.setdefault(node, Decision(node.name, "reopen", "burst", reason))
+
+    def _book(self, node: Node, need: Need, copies: int) -> None:
+        self._free[node] = self._free.get(node, node.free).minus(need.requests.times(copies))
+        self.guests.setdefault(node.name, []).extend([need] * copies)
+
+
+def _seating_order(node: Node) -> tuple[bool, float, str]:
+    return node.closed, -node.utilisation, node.name

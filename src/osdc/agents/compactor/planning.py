@@ -1,0 +1,109 @@
+"""The compactor's decisions, as pure functions of a snapshot. The simulator calls them too."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from osdc.agents.compactor import closing, packing
+from osdc.agents.compactor.decisions import Decision, FleetReport, Plan
+from osdc.agents.compactor.memory import Memory, with_demand
+from osdc.agents.compactor.pending import Seating
+from osdc.agents.compactor.settings import Settings
+from osdc.agents.compactor.snapshot import Node, Snapshot
+
+_NOT_OURS = "its NodePool is not managed by the compactor"
+
+
+def absorb(snapshot: Snapshot, settings: Settings, now: float) -> Plan:
+    """Decide only what pending pods cannot wait for. `plan` begins with the same step."""
+    _, seating, memory = _seat(snapshot, settings, now)
+    return Plan(list(seating.reopened.values()), memory)
+
+
+def plan(snapshot: Snapshot, settings: Settings, now: float, *, may_close: bool = True) -> Plan:
+    """Decide one cycle. Fleets that the snapshot leaves out keep their part of the memory."""
+    nodes, seating, memory = _seat(snapshot, settings, now)
+    reserved = _choose_reserved(nodes, seating, settings, now)
+    decisions = [*seating.reopened.values(), *_unmarkings(snapshot.nodes)]
+    decisions += _reservations(nodes, reserved)
+    pending = seating.demand()
+    reports = []
+    for name, members in sorted(_by(nodes, "fleet").items()):
+        sizes = Counter(pod.requests for node in members for pod in node.pods)
+        demand = packing.nodes_needed(sizes + pending.get(name, Counter()), members)
+        memory.peaks[name] = with_demand(memory.peaks.get(name, ()), demand, now)
+        peak = memory.peaks[name][0][1]
+        needed = max(peak, settings.min_nodes)
+        fleet = closing.Fleet(members, needed, reserved, seating, memory, settings, now)
+        outcome = fleet.decide(may_close=may_close)
+        decisions += outcome.decisions.values()
+        reports.append(
+            FleetReport(
+                fleet=name,
+                nodes=len(members),
+                closed=len(outcome.closed),
+                workload_pods=sizes.total(),
+                demand=demand,
+                peak=peak,
+                surplus=max(0, fleet.surplus),
+                spare=fleet.spare(outcome),
+                spare_required=fleet.spare_required,
+                cooldown_remaining_seconds=fleet.cooldown_remaining(outcome),
+            )
+        )
+    closings = [decision for decision in decisions if decision.action == "close"]
+    memory.closed_at.update((decision.node, now) for decision in closings)
+    return Plan(
+        [decision for decision in decisions if decision.action not in ("close", "keep")] + closings,
+        memory,
+        [decision for decision in decisions if decision.action == "keep"],
+        reports,
+        seating.phantoms,
+        seating.compatible(),
+    )
+
+
+def _seat(snapshot: Snapshot, settings: Settings, now: float) -> tuple[list[Node], Seating, Memory]:
+    nodes = [node for node in snapshot.nodes if node.managed]
+    seating = Seating(nodes, snapshot.pending, settings, now)
+    memory = snapshot.memory.current(settings, now)
+    memory.burst_at.update((node.fleet, now) for node in seating.reopened)
+    return nodes, seating, memory
+
+
+def _by(nodes: Iterable[Node], attribute: str) -> dict[str, list[Node]]:
+    groups = defaultdict(list)
+    for node in nodes:
+        groups[getattr(node, attribute)].append(node)
+    return groups
+
+
+def _choose_reserved(
+    nodes: Sequence[Node], seating: Seating, settings: Settings, now: float
+) -> set[Node]:
+    def preference(node: Node) -> tuple[float, float, float, str]:
+        return seating.utilisation(node), node.last_pod_start, node.created_at, node.name
+
+    if not (count := settings.capacity_reservation_nodes):
+        return set()
+    eligible = (n for n in nodes if n.usable and not closing.is_overdue(n, settings, now))
+    pools = _by(eligible, "pool").values()
+    return {node for pool in pools for node in heapq.nsmallest(count, pool, key=preference)}
+
+
+def _reservations(nodes: Iterable[Node], chosen: set[Node]) -> Iterator[Decision]:
+    for node in nodes:
+        if node in chosen and (node.exposed or not node.reserved):
+            reason = f"it is among the least used nodes of the pool {node.pool}"
+            yield Decision(node.name, "reserve", "reservation", reason)
+        elif node.reserved and node not in chosen:
+            reason = f"it is no longer among the nodes that the pool {node.pool} holds in reserve"
+            yield Decision(node.name, "release", "reservation", reason)
+
+
+def _unmarkings(nodes: Iterable[Node]) -> Iterator[Decision]:
+    for node in nodes:
+        if not node.managed and node.closed and not node.guarded:
+            yield Decision(node.name, "reopen", "unmanaged", _NOT_OURS)
+        if not node.managed and node.reserved:
+            yield Decision(node.name, "release", "unmanaged", _NOT_OURS)
