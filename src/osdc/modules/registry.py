@@ -15,6 +15,7 @@ from osdc.modules.own import module as own
 PACKAGES = (
     # The base, in deploy order.
     "eks",
+    "artifacts",
     "cluster_basics",
     "node_init",
     "harbor",

@@ -1,15 +1,20 @@
 """Reach a cluster. Each has a kubeconfig of its own; the user's current context is never used."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
+from urllib.parse import urlsplit
 
+from osdc.clients.kube import endpoint
 from osdc.clients.kube.client import KubeClient
 from osdc.config.project import Project
 from osdc.model.errors import OsdcError
 from osdc.operations import guard
 
 SANDBOX_KUBECONFIG = Path(".osdc/sandbox/kubeconfig")
+
+_EKS_HOST = re.compile(r"\.eks\.amazonaws\.com(\.cn)?$|\.eks-cluster\.[\w-]+\.api\.aws$")
 
 
 class Access(NamedTuple):
@@ -18,6 +23,11 @@ class Access(NamedTuple):
     root: Path
     sandbox: bool = False
     kubeconfig: Path | None = None
+
+    @property
+    def through_eks(self) -> bool:
+        """Tell whether EKS names the endpoint, which settles what cluster it is."""
+        return not self.sandbox and self.kubeconfig is None
 
 
 @dataclass(frozen=True)
@@ -44,14 +54,30 @@ def given_kubeconfig(access: Access) -> Path | None:
     return path
 
 
+def is_eks(access: Access) -> bool:
+    if access.kubeconfig is None:
+        return not access.sandbox
+    host = urlsplit(endpoint.from_kubeconfig(access.kubeconfig).server).hostname or ""
+    return bool(_EKS_HOST.search(host))
+
+
 def reach(access: Access, project: Project, cluster_id: str) -> Target:
     """Open a client without asking which cluster answers. Only a deploy needs this."""
-    project.source(cluster_id)
     kubeconfig = given_kubeconfig(access)
     if kubeconfig is None:
-        raise OsdcError("pass --sandbox or --kubeconfig FILE")
+        from osdc.operations.infrastructure import eks_access
+
+        kubeconfig = eks_access.kubeconfig_for(project, cluster_id)
+    elif project.sources:
+        # With a kubeconfig in hand, even a clusters file that does not parse is no obstacle.
+        project.source(cluster_id)
     client = KubeClient.from_kubeconfig(kubeconfig)
-    return Target(cluster_id, "sandbox" if access.sandbox else "other", kubeconfig, client)
+    return Target(
+        cluster_id,
+        "sandbox" if access.sandbox else "eks" if is_eks(access) else "other",
+        kubeconfig,
+        client,
+    )
 
 
 def connect(access: Access, project: Project, cluster_id: str) -> Target:
@@ -61,7 +87,7 @@ def connect(access: Access, project: Project, cluster_id: str) -> Target:
     """
     target = reach(access, project, cluster_id)
     try:
-        guard.verify(target.client, cluster_id)
+        guard.verify(target.client, cluster_id, vouched_for=access.through_eks)
     except OsdcError:
         target.client.close()
         raise

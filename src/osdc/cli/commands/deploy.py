@@ -1,0 +1,104 @@
+"""`osdc deploy` and its narrower forms."""
+
+from typing import Any
+
+import click
+
+from osdc.cli.options import Command, Options
+
+_FLAGS = {
+    "--force": "Upgrade Helm releases even if they are healthy and unchanged.",
+    "--adopt": "Take over a cluster that has runners but no recorded id.",
+    "--allow-mass-delete": "Let a module lose over 5 and a quarter of its pools or scale sets.",
+    "--allow-destroy": "Let OpenTofu destroy or replace the cluster, a bucket or a key.",
+}
+
+
+def _reason(_ctx: click.Context, _param: click.Parameter, reason: str | None) -> str | None:
+    if reason is not None and not reason.strip():
+        raise click.BadParameter("give a reason; it goes into the audit trail")
+    return reason
+
+
+def _deploy_flags(command: Command) -> Command:
+    options = [
+        click.option(
+            "--skip-check",
+            metavar="REASON",
+            callback=_reason,
+            help="Go on without the check. Audited.",
+        ),
+        click.option(
+            "--infrastructure/--no-infrastructure",
+            default=None,
+            help="Run OpenTofu, Helm and the image steps, or apply objects only. Default: on EKS.",
+        ),
+        *(click.option(flag, is_flag=True, help=text) for flag, text in _FLAGS.items()),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _deploy(options: Options, cluster: str, module: str = "", **flags: Any) -> None:
+    from osdc.clients import terminal
+    from osdc.config import schema
+    from osdc.model import wording
+    from osdc.model.errors import OsdcError
+    from osdc.modules import registry
+    from osdc.operations.deploy import run
+    from osdc.operations.deploy.request import DeployOptions
+
+    project = options.project()
+    enabled = registry.enabled(project, project.cluster(cluster))
+    if module and module != "base" and module not in enabled:
+        built_in = schema.serving(module, registry.built_in().values())
+        if module not in {*project.own_modules, *project.definitions, built_in and built_in.name}:
+            raise OsdcError(f"there is no module {module}; {wording.suggest(module, enabled)}")
+        terminal.show(f"{cluster} does not list the module {module}; nothing to do")
+        return
+    run.deploy(
+        project,
+        cluster,
+        options.access(),
+        DeployOptions(modules=(module,) if module else (), **flags),
+    )
+
+
+@click.command()
+@click.argument("cluster")
+@_deploy_flags
+@click.pass_obj
+def deploy(options: Options, /, cluster: str, **flags: Any) -> None:
+    """Check, show the diff, ask, then deploy the base and every module.
+
+    OSDC_CONFIRM, OSDC_TAINT_NODES and OSDC_SMOKE (yes, no or ask) answer its questions.
+    """
+    _deploy(options, cluster, **flags)
+
+
+@click.command()
+@click.argument("cluster")
+@_deploy_flags
+@click.pass_obj
+def deploy_base(options: Options, /, cluster: str, **flags: Any) -> None:
+    """Deploy the base alone."""
+    _deploy(options, cluster, "base", command="deploy-base", **flags)
+
+
+@click.command()
+@click.argument("cluster")
+@click.argument("module")
+@click.argument("forced", required=False, metavar="[force]")
+@_deploy_flags
+@click.pass_obj
+def deploy_module(
+    options: Options, /, cluster: str, module: str, forced: str | None, **flags: Any
+) -> None:
+    """Deploy one module. It asks only before it deletes or disrupts something."""
+    flags["force"] = flags["force"] or bool(forced)
+    _deploy(options, cluster, module, command=f"deploy-module-{module}", **flags)
+
+
+SECTION = "Deploy"
+COMMANDS = (deploy, deploy_base, deploy_module)

@@ -1,0 +1,31 @@
+"""The small project that `osdc init` writes and `osdc demo` runs."""
+
+import json
+from pathlib import Path
+
+from osdc.checks import schemas
+from osdc.model import wording
+from osdc.model.errors import OsdcError
+
+_TEMPLATE = Path(__file__).with_name("project")
+_SCHEMAS = "schemas"
+
+
+def _write(folder: Path, files: dict[Path, str]) -> list[Path]:
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8")
+    return list(files)
+
+
+def write_project(folder: Path) -> list[Path]:
+    """Write the project and return its files. Nothing is overwritten."""
+    files = {
+        path.relative_to(_TEMPLATE): path.read_text(encoding="utf-8")
+        for path in sorted(_TEMPLATE.rglob("*.yaml"))
+    }
+    for name, schema in schemas.schemas().items():
+        files[Path(_SCHEMAS, f"{name}.json")] = json.dumps(schema, indent=2) + "\n"
+    if taken := [str(name) for name in (*files, "clusters.yml") if (folder / name).exists()]:
+        raise OsdcError(f"{folder} already has {wording.listing(taken)}; nothing was written")
+    return _write(folder, files)

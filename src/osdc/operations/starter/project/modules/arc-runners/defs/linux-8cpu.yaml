@@ -1,0 +1,10 @@
+# yaml-language-server: $schema=../../../schemas/runner.json
+#
+# A workflow asks for this with `runs-on: linux-8cpu` and a `container:` image.
+runner:
+  name: linux-8cpu
+  instance_type: m7i.8xlarge # its family, m7i, names the fleet
+  # The node keeps some cores and memory for itself: see `osdc analyze-utilization`.
+  vcpu: 8
+  memory: 32Gi
+  disk_size: 100 # GiB

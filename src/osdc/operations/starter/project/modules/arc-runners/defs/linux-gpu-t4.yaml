@@ -1,0 +1,9 @@
+# yaml-language-server: $schema=../../../schemas/runner.json
+runner:
+  name: linux-gpu-t4
+  instance_type: g4dn.2xlarge
+  vcpu: 6
+  memory: 24Gi
+  disk_size: 100
+  gpu: 1
+  max_runners: 10 # at most this many jobs at once; without it there is no cap

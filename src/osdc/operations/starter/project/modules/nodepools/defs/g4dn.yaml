@@ -1,0 +1,10 @@
+# yaml-language-server: $schema=../../../schemas/pool.json
+fleet:
+  name: g4dn
+  arch: amd64
+  gpu: true
+  instances:
+    - type: g4dn.2xlarge
+      weight: 100
+      node_disk_size: 100
+      has_nvme: true # jobs use the instance's own disk

@@ -1,0 +1,14 @@
+# yaml-language-server: $schema=../../../schemas/pool.json
+#
+# Each entry becomes a NodePool. Karpenter launches the heaviest one that fits a job, and
+# falls back to the others when EC2 has none of that type.
+fleet:
+  name: m7i
+  arch: amd64
+  instances:
+    - type: m7i.8xlarge
+      weight: 100
+      node_disk_size: 600 # GiB, shared by the node's jobs and images
+    - type: m7i.12xlarge
+      weight: 50
+      node_disk_size: 900
