@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cached_property
-from threading import Thread
+from threading import Lock, Thread
 from typing import Any, Generic, TypeVar, overload
 
 from osdc.clients.kube import kinds
@@ -16,7 +16,7 @@ from osdc.clients.kube.kinds import Kind
 from osdc.model import names, resources
 from osdc.model.manifests import Manifest
 from osdc.model.resources import Resources
-from osdc.operations.fleet.views import Claim, Node, Pod, Runner
+from osdc.operations.fleet.views import SCALE_SET_LABEL, Claim, Event, Node, Pod, Runner
 
 T = TypeVar("T")
 
@@ -38,7 +38,8 @@ def in_background(work: Callable[[], T]) -> "Future[T]":
 class Listing(Generic[T]):
     """A list of a snapshot. If its read failed, each use of it raises that error."""
 
-    def __init__(self, shape: type[T], kind: Kind, namespace: str = "") -> None:
+    def __init__(self, shape: type[T], kind: Kind, namespace: str = "", fields: str = "") -> None:
+        self._fields = fields
         self._shape = shape
         self._kind = kind
         self._namespace = namespace
@@ -46,7 +47,7 @@ class Listing(Generic[T]):
     def read(self, client: KubeClient) -> list[T]:
         # Where a CRD is not installed, there can be no object of its kind.
         with suppress(KindMissing):
-            return client.list_as(self._shape, self._kind, self._namespace)
+            return client.list_as(self._shape, self._kind, self._namespace, fields=self._fields)
         return []
 
     @overload
@@ -62,6 +63,9 @@ class Snapshot:
     nodes = Listing(Node, kinds.NODE)
     claims = Listing(Claim, kinds.NODE_CLAIM)
     runners = Listing(Runner, kinds.RUNNER, names.RUNNER_NAMESPACE)
+    claim_warnings = Listing(
+        Event, kinds.EVENT, fields="involvedObject.kind=NodeClaim,type=Warning"
+    )
     controller_pods = Listing(Pod, kinds.POD, names.ARC_NAMESPACE)
     pools = Listing(Manifest, kinds.NODE_POOL)
     node_classes = Listing(Manifest, kinds.NODE_CLASS)
@@ -77,12 +81,15 @@ class Snapshot:
         self.client = client
         self.now = now or time.time()
         self._reads: dict[Listing[Any], Future[Any]] = {}
+        self._lock = Lock()
+        self._used: dict[str, Resources] = {}
         for listing in wanted:
             self.start(listing)
 
     def start(self, listing: Listing[T]) -> "Future[list[T]]":
-        if listing not in self._reads:
-            self._reads[listing] = in_background(lambda: listing.read(self.client))
+        with self._lock:
+            if listing not in self._reads:
+                self._reads[listing] = in_background(lambda: listing.read(self.client))
         return self._reads[listing]
 
     @cached_property
@@ -98,11 +105,30 @@ class Snapshot:
         return self._pods_by_node.get(node, []) if node else []
 
     def used(self, node: str) -> Resources:
-        return resources.total(pod.requests for pod in self.pods_on(node))
+        if node not in self._used:
+            self._used[node] = resources.total(pod.requests for pod in self.pods_on(node))
+        return self._used[node]
 
     @cached_property
     def runner_pods(self) -> dict[str, Pod]:
         return {pod.name: pod for pod in self.pods if pod.is_runner}
+
+    @cached_property
+    def _runner_pods_by_scale_set(self) -> dict[str, list[Pod]]:
+        live = [pod for pod in self.runner_pods.values() if not pod.finished]
+        live.sort(key=lambda pod: pod.metadata.creation_timestamp)
+        return grouped(live, lambda pod: pod.scale_set)
+
+    def runner_pods_of(self, scale_set: str) -> list[Pod]:
+        """Return a scale set's runner pods that have not finished, the oldest first."""
+        return self._runner_pods_by_scale_set.get(scale_set, [])
+
+    @cached_property
+    def _runners_by_scale_set(self) -> dict[str, list[Runner]]:
+        return grouped(self.runners, lambda r: r.metadata.labels.get(SCALE_SET_LABEL, ""))
+
+    def runners_of(self, scale_set: str) -> list[Runner]:
+        return self._runners_by_scale_set.get(scale_set, [])
 
     @cached_property
     def job_pods(self) -> dict[str, list[Pod]]:

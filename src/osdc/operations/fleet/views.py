@@ -7,7 +7,7 @@ import msgspec
 from osdc.model import names, resources, times
 from osdc.model.manifests import Manifest
 from osdc.model.resources import Resources
-from osdc.model.scheduling import CORDON, NodeShape
+from osdc.model.scheduling import CORDON, NodeShape, PodShape
 from osdc.model.taints import Taint
 
 COMPONENT = "app.kubernetes.io/component"
@@ -21,7 +21,7 @@ class _View(msgspec.Struct, rename="camel", gc=False):
     pass
 
 
-class Owner(_View):
+class Reference(_View):
     kind: str = ""
     name: str = ""
 
@@ -36,7 +36,7 @@ class Metadata(_View):
     creation_timestamp: str = ""
     deletion_timestamp: str = ""
     finalizers: tuple[str, ...] = ()
-    owner_references: tuple[Owner, ...] = ()
+    owner_references: tuple[Reference, ...] = ()
 
     @property
     def path(self) -> str:
@@ -100,8 +100,20 @@ class Container(_View):
     restart_policy: str = ""
 
 
+class LiveToleration(_View):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+
 class PodSpec(_View):
     node_name: str = ""
+    scheduler_name: str = ""
+    scheduling_gates: tuple[Reference, ...] = ()
+    node_selector: dict[str, str] = {}
+    affinity: Manifest = {}
+    tolerations: tuple[LiveToleration, ...] = ()
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
     overhead: Manifest = {}
@@ -150,6 +162,14 @@ class Pod(Named):
     @property
     def requests(self) -> Resources:
         return resources.pod_requests(msgspec.to_builtins(self.spec))
+
+    @property
+    def shape(self) -> PodShape:
+        return PodShape.parse(msgspec.to_builtins(self.spec))
+
+    @property
+    def scale_set(self) -> str:
+        return self.metadata.labels.get(SCALE_SET_LABEL, "")
 
 
 class LiveTaint(_View):
@@ -246,3 +266,13 @@ class Runner(Named):
         status = self.status
         run = f"run {status.workflow_run_id}" if status.workflow_run_id else ""
         return ", ".join(filter(None, (status.job_display_name, status.job_repository_name, run)))
+
+
+class Event(Named):
+    involved_object: Reference = msgspec.field(default_factory=Reference)
+    reason: str = ""
+    message: str = ""
+    last_timestamp: str | None = None
+
+    def age(self, now: float) -> float:
+        return since(self.last_timestamp or self.metadata.creation_timestamp, now)

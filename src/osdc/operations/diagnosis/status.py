@@ -1,0 +1,107 @@
+"""`osdc status`: the jobs of each runner, and the nodes of each fleet."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from osdc.clients.kube.client import KubeClient
+from osdc.model import instances, names, resources
+from osdc.model.manifests import Manifest
+from osdc.model.resources import Resources
+from osdc.operations.diagnosis import job_path
+from osdc.operations.fleet import runners
+from osdc.operations.fleet.snapshot import Snapshot, by_name, grouped
+from osdc.operations.fleet.views import Node, Pod
+
+_BASE_FLEET = "base"
+_CLOSING_TAINTS = (names.REFRESH_TAINT, names.COMPACTOR_TAINT)
+
+
+class RunnerRow(NamedTuple):
+    name: str
+    running: int
+    waiting: int
+    """Jobs that the cluster has taken and not started. GitHub keeps those beyond the cap."""
+    cap: int | None
+    longest_wait_seconds: int
+
+
+class FleetRow(NamedTuple):
+    name: str
+    nodes: int
+    closed: int
+    """Nodes that take no new pod: tainted, cordoned, not ready or leaving."""
+    cpu: float
+    """The share of allocatable that pods request, as are `memory` and `gpu`."""
+    memory: float
+    gpu: float | None
+    usd_per_hour: float
+    unpriced_nodes: int
+
+
+class Overview(NamedTuple):
+    runners: list[RunnerRow]
+    fleets: list[FleetRow]
+
+    @property
+    def usd_per_hour(self) -> float:
+        return round(sum(fleet.usd_per_hour for fleet in self.fleets), 4)
+
+
+def read(client: KubeClient) -> Overview:
+    snapshot = Snapshot(
+        client, Snapshot.pods, Snapshot.nodes, Snapshot.scale_sets, Snapshot.runners
+    )
+    scale_sets = sorted(by_name(snapshot.scale_sets).items())
+    fleets = sorted(grouped(snapshot.nodes, _fleet_of).items())
+    return Overview(
+        [_runner_row(snapshot, name, scale_set) for name, scale_set in scale_sets],
+        [_fleet_row(snapshot, name, nodes) for name, nodes in fleets],
+    )
+
+
+def _fleet_of(node: Node) -> str:
+    return node.metadata.labels.get(names.FLEET) or node.pool or _BASE_FLEET
+
+
+def _runner_row(snapshot: Snapshot, name: str, scale_set: Manifest) -> RunnerRow:
+    needs_job_pod = bool(job_path.hook_config_map(scale_set))
+
+    def started(pod: Pod) -> bool:
+        doing_the_work = snapshot.job_pods.get(pod.name, ()) if needs_job_pod else (pod,)
+        return any(one.status.phase != "Pending" for one in doing_the_work)
+
+    pods = snapshot.runner_pods_of(name)
+    waits = [pod.metadata.age(snapshot.now) for pod in pods if not started(pod)]
+    running = len(pods) - len(waits)
+    waits += [
+        runner.metadata.age(snapshot.now)
+        for runner in snapshot.runners_of(name)
+        if not runner.finished and runner.name not in snapshot.runner_pods
+    ]
+    cap = runners.live_cap(scale_set)
+    return RunnerRow(name, running, len(waits), cap, int(max(waits, default=0)))
+
+
+def _takes_no_pod(node: Node) -> bool:
+    closed = node.spec.unschedulable or any(map(node.taint, _CLOSING_TAINTS))
+    return closed or node.leaving or not node.ready
+
+
+def _fleet_row(snapshot: Snapshot, name: str, nodes: list[Node]) -> FleetRow:
+    room = resources.total(Resources.parse(node.status.allocatable) for node in nodes)
+    used = resources.total(snapshot.used(node.name) for node in nodes)
+    prices, types = instances.list_prices(), Counter(node.instance_type for node in nodes)
+
+    def share(taken: int, of: int) -> float:
+        return round(taken / of, 4) if of else 0.0
+
+    return FleetRow(
+        name,
+        len(nodes),
+        sum(map(_takes_no_pod, nodes)),
+        share(used.cpu, room.cpu),
+        share(used.memory, room.memory),
+        share(used.gpu, room.gpu) if room.gpu else None,
+        round(sum(prices.get(kind, 0) * count for kind, count in types.items()), 4),
+        sum(count for kind, count in types.items() if kind not in prices),
+    )
