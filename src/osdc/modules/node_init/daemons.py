@@ -1,6 +1,7 @@
 """The shared shape of a DaemonSet that prepares a node and clears a startup taint."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 from osdc import agents
@@ -16,10 +17,14 @@ PROGRAMS_PATH = "/opt/osdc"
 TAINT_REMOVER = "taint_remover.py"
 
 
+@cache
+def _program(file: str) -> str:
+    return (Path(agents.__file__).with_name("node_init") / file).read_text(encoding="utf-8")
+
+
 def programs(*files: str) -> dict[str, str]:
     """Return files of `osdc/agents/node_init` as the data of a ConfigMap."""
-    folder = Path(agents.__file__).with_name("node_init")
-    return {file: (folder / file).read_text(encoding="utf-8") for file in files}
+    return {file: _program(file) for file in files}
 
 
 def taint_remover_access(name: str, namespace: str, *, role_arn: str = "") -> list[Manifest]:
@@ -59,7 +64,7 @@ def init_daemon(
         **python,
         "command": ["python3", *arguments],
         "securityContext": {"privileged": True},
-        "volumeMounts": [code, pods.mount("host", "/host")],
+        "volumeMounts": [code, pods.mount("host", "/host", mountPropagation="HostToContainer")],
     }
     clear = {
         "name": "clear-taint",

@@ -1,0 +1,1 @@
+"""Harbor, the pull-through cache of container images."""

@@ -1,0 +1,63 @@
+"""Declare and render the `harbor` part of the base."""
+
+from collections.abc import Iterator
+
+from osdc.modules import facts, objects, provided
+from osdc.modules.actions import HelmRelease, Step
+from osdc.modules.declaration import Module, Provided, RenderContext, Rendered
+from osdc.modules.harbor import registries, values
+from osdc.modules.harbor.registries import NAMESPACE
+from osdc.modules.harbor.settings import HarborSettings
+
+_ROLE = facts.role_arn("base.harbor_role_arn")
+
+
+def _step(function: str) -> Step:
+    return Step(name=function.replace("_", "-"), function=f"harbor.steps:{function}")
+
+
+def _workloads(settings: HarborSettings) -> Iterator[Provided]:
+    for name, replicas, resources in (
+        ("core", settings.core_replicas, {}),
+        ("registry", settings.registry_replicas, {}),
+        ("nginx", settings.nginx_replicas, values.NGINX_RESOURCES),
+        ("portal", 1, {}),
+        ("jobservice", 1, {}),
+        ("exporter", 1, {}),
+    ):
+        yield provided.deployment(f"harbor-{name}", NAMESPACE, replicas, resources)
+    for name, resources in (("database", values.DATABASE_RESOURCES), ("redis", {})):
+        shape = provided.deployment(f"harbor-{name}", NAMESPACE, 1, resources)
+        yield Provided({**shape.manifest, "kind": "StatefulSet"})
+
+
+def render(context: RenderContext) -> Iterator[Rendered]:
+    settings = context.cluster.settings(HarborSettings)
+    yield _step("mirror_images")
+    yield _step("wait_for_base_nodes")
+    yield objects.namespace(NAMESPACE)
+    yield objects.service_account(values.ACCOUNT, NAMESPACE, role_arn=context.facts[_ROLE])
+    yield _step("create_secrets")
+    yield HelmRelease(
+        name="harbor",
+        namespace=NAMESPACE,
+        repository="https://helm.goharbor.io",
+        chart="harbor",
+        version=registries.CHART_VERSION,
+        values=values.chart_values(context.cluster, context.facts),
+        timeout_seconds=900,
+        attempts=3,
+    )
+    yield from _workloads(settings)
+    budget = settings.pdb_max_unavailable
+    for component in ("core", "registry", "nginx"):
+        yield objects.disruption_budget(
+            f"harbor-{component}",
+            NAMESPACE,
+            {"app": "harbor", "release": "harbor", "component": component},
+            maxUnavailable=int(budget) if budget.isdigit() else budget,
+        )
+    yield _step("configure_projects")
+
+
+MODULE = Module(name="harbor", base=True, blocks=(HarborSettings,), render=render)

@@ -1,0 +1,97 @@
+"""The values of Harbor's chart. They name Secrets and hold no password."""
+
+from osdc.config.project import Cluster
+from osdc.model import names, selectors
+from osdc.model.manifests import Manifest
+from osdc.modules import pods
+from osdc.modules.cluster_basics.module import STORAGE_CLASS
+from osdc.modules.facts import Fact, Facts
+from osdc.modules.harbor import registries
+from osdc.modules.harbor.settings import HarborSettings
+
+ACCOUNT = "harbor-registry"
+ECR_REGISTRY = Fact("ecr_registry", "sandbox.invalid")
+NGINX_RESOURCES = pods.resources(("500m", "512Mi"), ("2", "1Gi"))
+DATABASE_RESOURCES = pods.resources(("1", "1Gi"), ("2", "2Gi"))
+
+_BUCKET = Fact("base.harbor_s3_bucket", "sandbox-harbor-registry")
+
+
+def _persistence(region: str, bucket: str) -> Manifest:
+    s3 = {
+        "region": region,
+        "bucket": bucket,
+        # Pods have only IPv6, and the plain endpoint has only IPv4.
+        "regionendpoint": f"https://s3.dualstack.{region}.amazonaws.com",
+        "existingSecret": registries.S3_SECRET,
+    }
+    return {
+        "persistentVolumeClaim": {
+            "database": {"storageClass": STORAGE_CLASS, "size": "10Gi"},
+            "redis": {"storageClass": STORAGE_CLASS, "size": "5Gi"},
+        },
+        "imageChartStorage": {"type": "s3", "disableredirect": False, "s3": s3},
+    }
+
+
+def chart_values(cluster: Cluster, facts: Facts) -> Manifest:
+    settings = cluster.settings(HarborSettings)
+
+    def image(name: str) -> Manifest:
+        repository = f"{facts[ECR_REGISTRY]}/{registries.MIRROR_PATH}/{name}"
+        return {"image": {"repository": repository, "tag": registries.IMAGE_TAG}}
+
+    near_base = {
+        **pods.tolerate_base(),
+        "affinity": pods.node_affinity(preferred=selectors.equal_to(names.BASE_NODE_LABELS)),
+    }
+    # The chart adds each component's own selector.
+    (over_hosts,) = pods.spread_over_hosts({})
+    del over_hosts["labelSelector"]
+    spread = {**pods.on_base(), "topologySpreadConstraints": [over_hosts]}
+    password = pods.secret_key(registries.DATABASE_SECRET, registries.PASSWORD_KEY)
+    return {
+        "expose": {
+            "type": "nodePort",
+            "tls": {"enabled": False},
+            "nodePort": {"ports": {"http": {"port": 80, "nodePort": registries.NODE_PORT}}},
+        },
+        "externalURL": f"http://{registries.NODE_ADDRESS}",
+        "existingSecretAdminPassword": registries.ADMIN_SECRET,
+        "existingSecretAdminPasswordKey": registries.PASSWORD_KEY,
+        "persistence": _persistence(cluster.region, facts[_BUCKET]),
+        # The job service's volume attaches to one node at a time.
+        "updateStrategy": {"type": "Recreate"},
+        "cache": {"enabled": True, "expireHours": 24},
+        "metrics": {"enabled": True},
+        "trivy": {"enabled": False},
+        "core": {**image("harbor-core"), **spread, "replicas": settings.core_replicas},
+        "portal": {**image("harbor-portal"), **spread},
+        "nginx": {
+            **image("nginx-photon"),
+            **spread,
+            "replicas": settings.nginx_replicas,
+            "resources": NGINX_RESOURCES,
+        },
+        "registry": {
+            **near_base,
+            "replicas": settings.registry_replicas,
+            "serviceAccountName": ACCOUNT,
+            "registry": image("registry-photon"),
+            "controller": image("harbor-registryctl"),
+        },
+        "jobservice": {**image("harbor-jobservice"), **near_base},
+        "exporter": {**image("harbor-exporter"), **near_base},
+        "redis": {"internal": {**image("redis-photon"), **near_base}},
+        "database": {
+            "internal": {
+                **image("harbor-db"),
+                **near_base,
+                "resources": DATABASE_RESOURCES,
+                "password": "",
+                "extraEnvVars": pods.env({"POSTGRES_PASSWORD": password}),
+            },
+            # The chart gives this Secret to the database's clients whatever the database's type.
+            "external": {"existingSecret": registries.DATABASE_SECRET},
+        },
+    }

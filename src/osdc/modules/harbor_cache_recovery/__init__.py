@@ -1,0 +1,1 @@
+"""The CronJob that purges corrupt repositories from Harbor's cache."""

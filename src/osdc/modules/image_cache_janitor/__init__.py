@@ -1,0 +1,1 @@
+"""The DaemonSet that bounds each node's cache of container images."""

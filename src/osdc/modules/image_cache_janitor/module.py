@@ -1,0 +1,48 @@
+"""Declare and render the `image-cache-janitor` part of the base."""
+
+from collections.abc import Iterator
+
+from osdc.modules import objects, placement, pods
+from osdc.modules.declaration import Module, RenderContext, Rendered
+from osdc.modules.image_cache_janitor.settings import JanitorSettings
+
+NAME = "image-cache-janitor"
+
+_SOCKET = "/run/containerd/containerd.sock"
+_METRICS_PORT = 9103
+
+
+def render(context: RenderContext) -> Iterator[Rendered]:
+    settings = context.cluster.settings(JanitorSettings)
+    variables: dict[str, str | int] = {
+        "CONTAINERD_SOCKET": _SOCKET,
+        "IMAGE_CACHE_LIMIT_GI": settings.limit_gi,
+        "IMAGE_CACHE_TARGET_GI": settings.target_gi,
+        "CHECK_INTERVAL_SECONDS": settings.interval_seconds,
+        "METRICS_PORT": _METRICS_PORT,
+    }
+    container = pods.agent_container(
+        context.facts,
+        "janitor",
+        ["osdc.agents.image_cache_janitor"],
+        env=pods.env(variables),
+        ports=[{"name": "metrics", "containerPort": _METRICS_PORT}],
+        resources=pods.resources(("50m", "64Mi"), ("200m", "256Mi")),
+        # Root owns the socket, and the socket is all that it needs.
+        securityContext={"runAsUser": 0, "readOnlyRootFilesystem": True},
+        volumeMounts=[pods.mount("containerd", _SOCKET)],
+    )
+    pod = {
+        "priorityClassName": "system-node-critical",
+        "automountServiceAccountToken": False,
+        "affinity": pods.node_affinity(placement.WORKERS),
+        "tolerations": placement.AFTER_STARTUP,
+        "containers": [container],
+        "volumes": [pods.host_volume("containerd", _SOCKET, "Socket")],
+    }
+    yield objects.workload(
+        "DaemonSet", NAME, "kube-system", pod, updateStrategy=objects.rolling_update("25%")
+    )
+
+
+MODULE = Module(name=NAME, base=True, blocks=(JanitorSettings,), render=render)

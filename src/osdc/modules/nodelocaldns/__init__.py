@@ -1,0 +1,1 @@
+"""NodeLocal DNSCache: a DNS cache on every node, in front of CoreDNS."""

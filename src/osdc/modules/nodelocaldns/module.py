@@ -1,0 +1,114 @@
+"""Declare and render the `nodelocaldns` part of the base."""
+
+from collections.abc import Iterator
+from string import Template
+
+from osdc.model.manifests import Manifest
+from osdc.modules import objects, placement, pods
+from osdc.modules.actions import Step
+from osdc.modules.declaration import Module, RenderContext, Rendered, asset
+from osdc.modules.facts import Fact, Facts
+
+NAME = "node-local-dns"
+NAMESPACE = "kube-system"
+UPSTREAM = "kube-dns-upstream"
+COREDNS_PODS = {"k8s-app": "kube-dns"}
+LABELS = {"k8s-app": NAME}
+METRICS_PORTS = {"metrics": 9253, "setup-metrics": 9353}
+KUBE_DNS_ADDRESS = Fact("kube_dns_address", "fd00:ec2::a")
+UPSTREAM_ADDRESS = Fact("kube_dns_upstream_address", "fd00:ec2::b")
+
+_IMAGE = "registry.k8s.io/dns/k8s-dns-node-cache:1.26.8"
+_LOCAL_ADDRESS = "fd00::10"
+_LOCK = "/run/xtables.lock"
+
+
+def _services() -> Iterator[Manifest]:
+    """A single stack is the cluster's own family, which is IPv6 on EKS."""
+    dns = [
+        {"name": name, "port": 53, "protocol": protocol}
+        for name, protocol in (("dns", "UDP"), ("dns-tcp", "TCP"))
+    ]
+    upstream = objects.service(UPSTREAM, NAMESPACE, COREDNS_PODS, dns, ipFamilyPolicy="SingleStack")
+    upstream["metadata"]["labels"] = {"k8s-app": UPSTREAM}
+    yield upstream
+    metrics = [{"name": name, "port": port} for name, port in METRICS_PORTS.items()]
+    yield objects.service(
+        f"{NAME}-metrics",
+        NAMESPACE,
+        LABELS,
+        metrics,
+        clusterIP="None",
+        ipFamilyPolicy="SingleStack",
+    )
+
+
+def _daemon(facts: Facts, corefile: str) -> Manifest:
+    container = {
+        "name": "node-cache",
+        "image": _IMAGE,
+        "args": [
+            f"-localip={_LOCAL_ADDRESS},{facts[KUBE_DNS_ADDRESS]}",
+            "-conf=/etc/Corefile",
+            f"-upstreamsvc={UPSTREAM}",
+            f"-metrics-listen-address=[::]:{METRICS_PORTS['setup-metrics']}",
+        ],
+        "ports": [{"name": name, "containerPort": port} for name, port in METRICS_PORTS.items()],
+        "resources": pods.resources(("25m", "100Mi")),
+        "securityContext": {"privileged": True},
+        "livenessProbe": {
+            "httpGet": {"host": _LOCAL_ADDRESS, "path": "/health", "port": 8080},
+            "initialDelaySeconds": 60,
+            "timeoutSeconds": 5,
+        },
+        "volumeMounts": [
+            pods.mount("xtables-lock", _LOCK),
+            pods.mount("config", "/etc/coredns"),
+            pods.mount("stub-domains", "/etc/kube-dns"),
+        ],
+    }
+    pod = {
+        "serviceAccountName": NAME,
+        "priorityClassName": "system-node-critical",
+        "hostNetwork": True,
+        "dnsPolicy": "Default",
+        "tolerations": placement.AFTER_STARTUP,
+        "containers": [container],
+        "volumes": [
+            pods.host_volume("xtables-lock", _LOCK, "FileOrCreate"),
+            pods.config_volume(
+                "config", NAME, items=[{"key": "Corefile", "path": "Corefile.base"}]
+            ),
+            pods.config_volume("stub-domains", "kube-dns", optional=True),
+        ],
+    }
+    annotations = {
+        "osdc.io/checksum": objects.checksum(corefile),
+        # A pod reads this address from its environment, so a new one has to roll the pods.
+        "osdc.io/upstream": facts[UPSTREAM_ADDRESS],
+    }
+    return objects.workload(
+        "DaemonSet",
+        NAME,
+        NAMESPACE,
+        pod,
+        labels=LABELS,
+        pod_annotations=annotations,
+        updateStrategy=objects.rolling_update("1%"),
+    )
+
+
+def render(context: RenderContext) -> Iterator[Rendered]:
+    corefile = Template(asset(__file__, "Corefile")).substitute(
+        local=_LOCAL_ADDRESS, kube_dns=context.facts[KUBE_DNS_ADDRESS]
+    )
+    learn = "nodelocaldns.steps:learn_addresses"
+    yield Step(name="check-kube-dns", function=learn, needs="api")
+    yield from _services()
+    yield Step(name="learn-dns-addresses", function=learn, needs="api")
+    yield objects.service_account(NAME, NAMESPACE, automountServiceAccountToken=False)
+    yield objects.config_map(NAME, NAMESPACE, {"Corefile": corefile})
+    yield _daemon(context.facts, corefile)
+
+
+MODULE = Module(name="nodelocaldns", base=True, render=render)

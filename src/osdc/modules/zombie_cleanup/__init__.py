@@ -1,0 +1,1 @@
+"""The CronJob that deletes stuck pods among the runners."""
