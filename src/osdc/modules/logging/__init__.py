@@ -1,0 +1,1 @@
+"""Node journals and Kubernetes events, shipped to Loki. Container output is not."""

@@ -1,0 +1,171 @@
+"""What produces metrics: DCGM, kube-prometheus-stack's two exporters and the Pushgateway."""
+
+from collections.abc import Iterator, Sequence
+
+from osdc.model import names
+from osdc.model.manifests import Manifest
+from osdc.model.resources import GPU
+from osdc.model.selectors import Requirement
+from osdc.modules import objects, placement, pods, provided
+from osdc.modules.actions import HelmRelease
+from osdc.modules.declaration import Rendered, asset
+from osdc.modules.monitoring import series
+from osdc.modules.monitoring.settings import PUSHGATEWAY
+
+_CHARTS = "https://prometheus-community.github.io/helm-charts"
+_STACK = "kube-prometheus-stack"
+_DCGM = "dcgm-exporter"
+_DCGM_IMAGE = "nvcr.io/nvidia/k8s/dcgm-exporter:4.5.2-4.8.1-distroless"
+_DCGM_PORT = 9400
+_NODE_EXPORTER_RESOURCES = pods.resources(("10m", "32Mi"))
+_GATEWAY_RESOURCES = pods.resources(("50m", "64Mi"))
+# The stack is here for its CRDs, its operator and its exporters. Alloy does the rest.
+_UNUSED_PARTS = (
+    "alertmanager",
+    "grafana",
+    "prometheus",
+    "kubeApiServer",
+    "kubelet",
+    "kubeControllerManager",
+    "coreDns",
+    "kubeEtcd",
+    "kubeScheduler",
+    "kubeProxy",
+)
+
+
+def dcgm(namespace: str) -> Iterator[Manifest]:
+    counters = {"counters.csv": asset(__file__, "dcgm-counters.csv")}
+    variables: dict[str, str | int | Manifest] = {
+        "DCGM_EXPORTER_COLLECTORS": "/etc/osdc/counters.csv",
+        "DCGM_EXPORTER_LISTEN": f":{_DCGM_PORT}",
+        "DCGM_EXPORTER_INTERVAL": 60_000,
+        "NODE_NAME": pods.NODE_NAME,
+        # Go would size itself for the host's 192 CPUs and be killed.
+        "GOMEMLIMIT": "410MiB",
+        "GOMAXPROCS": 2,
+    }
+    container = {
+        "name": _DCGM,
+        "image": _DCGM_IMAGE,
+        "env": pods.env(variables),
+        "ports": [{"name": "metrics", "containerPort": _DCGM_PORT}],
+        "resources": pods.resources(("100m", "256Mi"), ("200m", "512Mi")),
+        "securityContext": {"runAsUser": 0, "capabilities": {"add": ["SYS_ADMIN"]}},
+        "volumeMounts": [pods.mount("counters", "/etc/osdc", readOnly=True)],
+    }
+    # Karpenter leaves room only for the first label, which pools set. The AMI sets the second.
+    terms = [
+        {"matchExpressions": [Requirement(key, "In", ("true",)).to_manifest()]}
+        for key in (GPU, f"{GPU}.present")
+    ]
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+    pod = {
+        "priorityClassName": "system-node-critical",
+        "automountServiceAccountToken": False,
+        "affinity": {"nodeAffinity": required},
+        "tolerations": placement.AFTER_STARTUP,
+        "containers": [container],
+        "volumes": [pods.config_volume("counters", _DCGM)],
+    }
+    yield objects.config_map(_DCGM, namespace, counters)
+    yield objects.workload(
+        "DaemonSet",
+        _DCGM,
+        namespace,
+        pod,
+        pod_annotations={"osdc.io/checksum": objects.checksum(counters)},
+        updateStrategy=objects.rolling_update("25%"),
+    )
+    yield objects.service(
+        _DCGM, namespace, {"app": _DCGM}, [{"name": "metrics", "port": _DCGM_PORT}]
+    )
+
+
+def _reservation_ends() -> Manifest:
+    """Have kube-state-metrics export the end dates that Karpenter finds."""
+    prefix, _, name = series.RESERVATION_END.partition("_")
+    gauge = {
+        "path": ["status", "capacityReservations"],
+        "valueFrom": ["endTime"],
+        "labelsFromPath": {"id": ["id"]},
+        "nilIsZero": True,
+    }
+    resource = {
+        "groupVersionKind": {"group": "karpenter.k8s.aws", "version": "v1", "kind": "EC2NodeClass"},
+        "metricNamePrefix": prefix,
+        "labelsFromPath": {"nodeclass": ["metadata", "name"]},
+        "metrics": [
+            {
+                "name": name,
+                "help": "When the reservation ends",
+                "each": {"type": "Gauge", "gauge": gauge},
+            }
+        ],
+    }
+    config = {"kind": "CustomResourceStateMetrics", "spec": {"resources": [resource]}}
+    return {
+        "customResourceState": {"enabled": True, "config": config},
+        "rbac": {"extraRules": [objects.rule("ec2nodeclasses", "list watch", "karpenter.k8s.aws")]},
+    }
+
+
+def stack(namespace: str, control_plane: Sequence[str]) -> Iterator[Rendered]:
+    wanted = series.kube_state(control_plane)
+    no_monitor = {"prometheus": {"monitor": {"enabled": False}}}
+    values = {
+        **{part: {"enabled": False} for part in _UNUSED_PARTS},
+        "defaultRules": {"create": False},
+        "prometheusOperator": {
+            **pods.on_base(),
+            "admissionWebhooks": {"enabled": False},
+            "tls": {"enabled": False},
+            "kubeletService": {"enabled": False},
+            "serviceMonitor": {"selfMonitor": False},
+        },
+        "kube-state-metrics": {
+            **pods.on_base(),
+            **no_monitor,
+            **_reservation_ends(),
+            "collectors": ["cronjobs", "daemonsets", "deployments", "jobs", "nodes", "pods"],
+            "metricAllowlist": sorted({n for w in wanted for n in w["__name__"].split("|")}),
+            "metricLabelsAllowlist": [f"nodes=[{names.FLEET},{names.INSTANCE_TYPE}]"],
+        },
+        "prometheus-node-exporter": {
+            **no_monitor,
+            "priorityClassName": "system-node-critical",
+            "tolerations": pods.TOLERATE_EVERYTHING,
+            "updateStrategy": objects.rolling_update("25%"),
+            "resources": _NODE_EXPORTER_RESOURCES,
+            "extraArgs": [
+                "--collector.disable-defaults",
+                "--collector.meminfo",
+                "--collector.conntrack",
+            ],
+        },
+    }
+    yield HelmRelease(
+        name=_STACK,
+        namespace=namespace,
+        repository=_CHARTS,
+        chart=_STACK,
+        version="82.10.3",
+        values=values,
+    )
+    exporter = f"{_STACK}-prometheus-node-exporter"
+    yield provided.daemon_set(exporter, namespace, _NODE_EXPORTER_RESOURCES)
+    for name in ("operator", "kube-state-metrics"):
+        yield provided.deployment(f"{_STACK}-{name}", namespace, 1, {})
+
+
+def pushgateway(namespace: str) -> Iterator[Rendered]:
+    yield HelmRelease(
+        name=PUSHGATEWAY,
+        namespace=namespace,
+        repository=_CHARTS,
+        chart=PUSHGATEWAY,
+        version="3.6.0",
+        values={**pods.on_base(), "resources": _GATEWAY_RESOURCES},
+        timeout_seconds=120,
+    )
+    yield provided.deployment(PUSHGATEWAY, namespace, 1, _GATEWAY_RESOURCES)

@@ -1,0 +1,71 @@
+"""Which series are worth their price. Each entry maps labels to patterns that must all match."""
+
+from collections.abc import Mapping, Sequence
+
+from osdc.model import names
+from osdc.model.manifests import Manifest
+from osdc.modules.arc import priorities
+
+Wanted = Sequence[Mapping[str, str]]
+
+RESERVATION_END = "osdc_capacity_reservation_end_time"
+
+_MARK = "__tmp_wanted"
+_RESTARTS = "kube_pod_container_status_restarts_total"
+_LAST_END = "kube_pod_container_status_last_terminated_reason"
+
+
+def named(*patterns: str, **labels: str) -> dict[str, str]:
+    return {"__name__": "|".join(patterns), **labels}
+
+
+def kube_state(control_plane: Sequence[str]) -> Wanted:
+    """Runner pods and nodes are short-lived, so each series of theirs is kept for a reason."""
+    runners = names.RUNNER_NAMESPACE
+    return (
+        named(
+            "kube_daemonset_status_desired_number_scheduled",
+            "kube_daemonset_status_number_unavailable",
+            "kube_deployment_spec_replicas",
+            "kube_deployment_status_replicas_available",
+            "kube_cronjob_created",
+            "kube_cronjob_next_schedule_time",
+            "kube_cronjob_status_last_schedule_time",
+            "kube_cronjob_status_last_successful_time",
+            "kube_node_labels",
+            RESERVATION_END,
+        ),
+        named("kube_job_status_failed", "kube_job_status_start_time", namespace="harbor-system"),
+        named("kube_node_status_condition", condition="Ready", status="true"),
+        named("kube_node_spec_taint", key=".*osdc[.]io/.*|git-cache-not-ready"),
+        named("kube_pod_status_phase", namespace=runners, phase="Pending"),
+        named(
+            "kube_pod_info",
+            namespace=runners,
+            priority_class=f"{priorities.RUNNER}|{priorities.JOB}",
+        ),
+        named(_RESTARTS, _LAST_END, namespace="|".join([*control_plane, "hf-cache"])),
+        named(
+            _RESTARTS,
+            _LAST_END,
+            namespace="kube-system",
+            pod="(bin-pack-scheduler|node-compactor|node-local-dns)-.+",
+        ),
+        named("kube_pod_container_status_terminated_reason", reason="OOMKilled"),
+    )
+
+
+def keep_only(wanted: Wanted) -> list[Manifest]:
+    """Build `metricRelabelings`. A `keep` cannot say "or", so the entries mark and one keeps."""
+    marks = [
+        {
+            "action": "replace",
+            "sourceLabels": list(entry),
+            "regex": ";".join(f"(?:{pattern})" for pattern in entry.values()),
+            "targetLabel": _MARK,
+            "replacement": "yes",
+        }
+        for entry in wanted
+    ]
+    keep = {"action": "keep", "sourceLabels": [_MARK], "regex": "yes"}
+    return [*marks, keep, {"action": "labeldrop", "regex": _MARK}]
