@@ -38,7 +38,7 @@ def check(project: Project, cluster_ids: Iterable[str] | None = None) -> list[Fi
 
 def _render(survey: Survey) -> Iterator[Finding]:
     """Give each chosen cluster its bundle, or yield why it has none."""
-    offline = facts.OFFLINE
+    offline = replace(facts.OFFLINE, run_programs=False)
     for view in survey.chosen:
         try:
             bundle = rendering.render(survey.project, view.cluster, offline)

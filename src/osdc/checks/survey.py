@@ -1,12 +1,14 @@
 """What the rules look at: each cluster's settings and render, and what was found so far."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, wraps
 from typing import NamedTuple
 
+from osdc.checks import fitting
 from osdc.config.project import Cluster, Project
-from osdc.model.findings import Finding
+from osdc.config.settings import Settings
+from osdc.model.findings import Finding, Origin
 from osdc.modules import registry
 from osdc.modules.arc_runners import resolve as runners
 from osdc.modules.arc_runners.resolve import ScaleSet
@@ -14,6 +16,20 @@ from osdc.modules.bundle import Bundle
 from osdc.modules.declaration import Module
 from osdc.modules.nodepools import resolve as pools
 from osdc.modules.nodepools.resolve import PoolSpec
+
+# After one of these, what was read of a file may not be what its author meant.
+_UNSOUND = {
+    "unreadable-file",
+    "invalid-yaml",
+    "repeated-key",
+    "unknown-key",
+    "missing-key",
+    "invalid-value",
+    "unknown-instance-type",
+    "unknown-region",
+    "arch-mismatch",
+    "gpu-mismatch",
+}
 
 
 class Fault(NamedTuple):
@@ -52,13 +68,49 @@ class ClusterView:
         """Return the defined pools that the cluster's region has, by name."""
         return {pool.name: pool for pool in self.all_pools if pool.offered_in(self.cluster)}
 
-    def has_error(self, *rules: str) -> bool:
-        return any(error.rule in rules for error in self.errors)
+    @cached_property
+    def jobs(self) -> list[fitting.Job]:
+        """Return the runners that the region offers, but for those that a known error touches."""
+        if self.bundle is None:
+            return []
+        files, fleets = self.unsound_files(), self.unsound_fleets()
+        sound = [
+            scale_set
+            for scale_set in self.scale_sets
+            if not scale_set.excluded
+            and scale_set.runner.fleet not in fleets
+            and scale_set.runner.origin().file not in files
+        ]
+        return fitting.place(sound, self.bundle.offers)
 
-    def files_with(self, rules: Iterable[str]) -> set[str]:
-        """Return the files in which one of these rules found an error."""
-        wanted = set(rules)
-        return {e.origin.file for e in self.errors if e.origin and e.rule in wanted}
+    def listed_at(self, module: str) -> Origin:
+        """Return a module's line in `modules`; for a part of the base, the cluster's line."""
+        general = self.cluster.general
+        listed = module in general.modules
+        return (
+            general.origin("modules", general.modules.index(module)) if listed else general.origin()
+        )
+
+    def has_error(self, *rules: str) -> bool:
+        return any(found.rule in rules for found in self.errors)
+
+    def unsound_files(self) -> set[str]:
+        return {e.origin.file for e in self.errors if e.origin and e.rule in _UNSOUND}
+
+    def unsound_fleets(self) -> set[str]:
+        files = self.unsound_files()
+        return {pool.fleet for pool in self.all_pools if pool.origin.file in files}
+
+    def may_lack_pools(self) -> bool:
+        """Tell whether the cluster may be meant to have pools that we could not read."""
+        unread = self.unsound_files() - {pool.origin.file for pool in self.all_pools}
+        own = self.modules.keys() & self.project.own_modules.keys()
+        return (
+            self.has_error("unknown-module")
+            or any(file.startswith("modules/nodepools") for file in unread)
+            or any(name.startswith("nodepools") for name in own)
+            or not any(name.startswith("nodepools") for name in self.modules)
+        )
 
 
 @dataclass(frozen=True)
@@ -89,3 +141,37 @@ def once_per_cause(faults: Iterable[tuple[ClusterView, Finding | Fault]]) -> lis
         )
         for group in groups.values()
     ]
+
+
+Rule = Callable[[Survey], Iterable[Finding]]
+
+
+def each_cluster(rule: Callable[[ClusterView], Iterable[Finding | Fault]]) -> Rule:
+    """Make a rule of a function that looks at one cluster."""
+
+    @wraps(rule)
+    def over_all(survey: Survey) -> list[Finding]:
+        return once_per_cause((view, fault) for view in survey.chosen for fault in rule(view))
+
+    return over_all
+
+
+def ids_of(views: Iterable[ClusterView]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(view.cluster.id for view in views))
+
+
+def error(rule: str, origin: Origin, subject: str, message: str, fix: str) -> Finding:
+    return Finding(rule, "error", message, fix, origin, subject=subject)
+
+
+def warning(rule: str, origin: Origin, subject: str, message: str, fix: str) -> Finding:
+    return Finding(rule, "warning", message, fix, origin, subject=subject)
+
+
+def note(rule: str, origin: Origin, subject: str, message: str, fix: str) -> Finding:
+    return Finding(rule, "note", message, fix, origin, subject=subject)
+
+
+def line_or_default(settings: Settings, key: str) -> Hashable:
+    """Return the cause of a value: its line, or the built-in value that clusters share."""
+    return settings.origin(key) if settings.is_written(key) else key

@@ -1,3 +1,60 @@
-"""The rules, causes before their consequences. A new one is a function and a line here."""
+"""The rules, causes before their consequences.
 
-RULES = ()
+A new one is a function, a line here, and a line per id in `../catalogue.txt`.
+"""
+
+from osdc.checks.rules import (
+    base_nodes,
+    cascade,
+    fleets,
+    hardware,
+    identity,
+    job_sizes,
+    labels,
+    modules,
+    numa,
+    regions,
+    reservations,
+    taints,
+    waste,
+    workloads,
+)
+from osdc.checks.survey import Rule
+
+RULES: tuple[Rule, ...] = (
+    regions.regions_exist,
+    modules.needs_are_listed,
+    modules.order_works,
+    modules.own_modules_hide_nothing,
+    modules.schedulers_exist,
+    hardware.fleets_match_their_hardware,
+    hardware.pools_can_launch,
+    reservations.reserved_pools_have_ids,
+    reservations.ids_stay_in_one_region,
+    fleets.jobs_have_a_fleet,
+    fleets.runner_pods_have_a_fleet,
+    fleets.closed_runners_lack_hardware,
+    job_sizes.jobs_fit,
+    job_sizes.jobs_fit_the_type_they_name,
+    numa.jobs_fit_a_cell,
+    numa.cells_do_not_fragment,
+    numa.cells_are_known,
+    workloads.workloads_fit,
+    workloads.controller_limits_hold_requests,
+    base_nodes.base_survives_a_lost_node,
+    taints.startup_taints_get_cleared,
+    identity.names_are_short_enough,
+    identity.clusters_have_their_own_names,
+    identity.scale_sets_have_one_owner,
+    identity.groups_take_effect,
+    identity.versions_agree,
+    cascade.budgets_leave_capacity,
+    cascade.timeout_covers_a_cold_start,
+    cascade.ami_is_pinned,
+    reservations.caps_fit_the_reservation,
+    waste.fork_has_a_queue,
+    waste.fleets_are_used,
+    waste.modules_are_listed,
+    waste.networks_are_apart,
+    labels.labels_keep_their_promise,
+)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from osdc.config.settings import InvalidValue, Settings
 from osdc.config.values import (
@@ -16,10 +16,23 @@ from osdc.config.values import (
     Positive,
     Region,
 )
+from osdc.model import names
 from osdc.modules.nodepools.settings import ReservationId
 
 Arch = Literal["amd64", "arm64"]
 Weight = Annotated[int, Field(ge=1, le=100)]
+
+_OUR_LABELS = {names.FLEET, names.INSTANCE_TYPE, names.WORKLOAD_TYPE}
+_MANAGED_LABELS = {names.ARCH, names.OS, names.KUBERNETES_INSTANCE_TYPE, "kubernetes.io/hostname"}
+_KARPENTER_DOMAINS = ("karpenter.sh", "karpenter.k8s.aws")
+
+
+def _free_label(key: str) -> str:
+    if key in _OUR_LABELS:
+        raise InvalidValue("osdc sets this label, and pods select nodes by it", "use another key")
+    if key in _MANAGED_LABELS or key.rpartition("/")[0].endswith(_KARPENTER_DOMAINS):
+        raise InvalidValue("Karpenter or the kubelet sets this label", "use another key")
+    return key
 
 
 class NodeOptions(Settings):
@@ -45,7 +58,7 @@ class NodeOptions(Settings):
     """A script to run at boot, relative to the module's folder."""
     ami_selector_tags: dict[Line, Line] = {}
     """Select your own AL2023 AMI by its tags."""
-    extra_labels: dict[LabelKey, LabelValue] = {}
+    extra_labels: dict[Annotated[LabelKey, AfterValidator(_free_label)], LabelValue] = {}
     """More node labels."""
     node_compactor: bool | None = None
     """Whether the compactor manages the pool. Default: `node_compactor.enabled`."""

@@ -16,7 +16,7 @@ from osdc.modules.nodepools.resolve import PoolSpec
 from osdc.modules.nodepools.settings import NodepoolsSettings, PoolModuleSettings
 from osdc.modules.nodepools.user_data import user_data
 
-_IOPS = 16000
+IOPS = 16000
 _THROUGHPUT = 1000
 
 
@@ -87,7 +87,7 @@ def _node_class(project: Project, cluster: Cluster, pool: PoolSpec) -> Manifest:
             entry.topology_manager_policy, entry.topology_manager_scope, _boot_script(project, pool)
         ),
         disk_gib=pool.disk_gib,
-        iops=_IOPS,
+        iops=IOPS,
         throughput=_THROUGHPUT,
         instance_store=entry.has_nvme,
         reservation_ids=pool.reservation_ids(cluster),

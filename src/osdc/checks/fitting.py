@@ -1,0 +1,151 @@
+"""Where a runner's jobs can run, and what would give them room."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from osdc.model import instances, names, pools, scheduling
+from osdc.model.allocatable import MemoryModel
+from osdc.model.instances import InstanceType
+from osdc.model.pools import Offer
+from osdc.model.quantities import GI
+from osdc.model.resources import Resources
+from osdc.model.scheduling import PodShape
+from osdc.modules.arc_runners.definitions import Runner
+from osdc.modules.arc_runners.job_pod import job_placement, job_resources
+from osdc.modules.arc_runners.resolve import ScaleSet
+from osdc.modules.bundle import Bundle
+from osdc.modules.karpenter.settings import KarpenterSettings
+
+SPARE_MEMORY = 0.01
+"""With less of a node's memory to spare, one larger DaemonSet stops the job."""
+SINGLE_CELL = "single-numa-node"
+STRICT_NUMA = (SINGLE_CELL, "restricted")
+
+
+class Job(NamedTuple):
+    scale_set: ScaleSet
+    pod: PodShape
+    allowed: list[Offer]
+    """The nodes that it may run on, heaviest pool first."""
+    fitting: list[Offer]
+    """Those of them that have the room."""
+
+    @property
+    def runner(self) -> Runner:
+        return self.scale_set.runner
+
+
+def job_shape(scale_set: ScaleSet) -> PodShape:
+    container = {"resources": job_resources(scale_set.runner)}
+    return PodShape.parse({**job_placement(scale_set), "containers": [container]})
+
+
+def fleet_of(offer: Offer) -> str:
+    """Return the fleet whose jobs alone the node takes, or nothing if it takes any."""
+    return next((taint.value for taint in offer.pool.taints if taint.key == names.FLEET), "")
+
+
+def place(scale_sets: Iterable[ScaleSet], offers: Sequence[Offer]) -> list[Job]:
+    by_fleet: dict[str, list[int]] = defaultdict(list)
+    for index, offer in enumerate(offers):
+        by_fleet[fleet_of(offer)].append(index)
+    jobs = []
+    for scale_set in scale_sets:
+        pod = job_shape(scale_set)
+        near = [offers[index] for index in sorted(by_fleet[scale_set.runner.fleet] + by_fleet[""])]
+        allowed = [offer for offer in near if not scheduling.mismatch(pod, offer.node)]
+        fitting = [offer for offer in allowed if pod.requests.fits_in(offer.free)]
+        jobs.append(Job(scale_set, pod, allowed, fitting))
+    return jobs
+
+
+def cell(instance: InstanceType) -> Resources:
+    """Return one NUMA cell. Memory is left out, as the kubelet's memory manager is off."""
+    cells = instance.numa_cells or 1
+    return Resources(cpu=instance.vcpu * 1000 // cells, gpu=instance.nvidia_gpus // cells)
+
+
+def kubelet_admits(requests: Resources, offer: Offer) -> bool:
+    """Tell whether an empty node's NUMA policy, which no scheduler sees, lets the pod start."""
+    if offer.pool.topology_policy not in STRICT_NUMA or not offer.instance.numa_cells:
+        return True
+    size = cell(offer.instance)
+    pairs = ((requests.cpu, size.cpu), (requests.gpu, size.gpu))
+    spans = {math.ceil(need / per_cell) for need, per_cell in pairs if need and per_cell}
+    # `restricted` wants the fewest cells for each resource, and the same ones for all.
+    return spans <= {1} if offer.pool.topology_policy == SINGLE_CELL else len(spans) <= 1
+
+
+def safe_room(offer: Offer) -> Resources:
+    """Return the largest job that the node takes with no finding."""
+    room = offer.free._replace(memory=int(offer.free.memory * (1 - SPARE_MEMORY)))
+    if offer.pool.topology_policy in STRICT_NUMA and offer.instance.numa_cells:
+        size = cell(offer.instance)
+        return room._replace(cpu=min(room.cpu, size.cpu), gpu=min(room.gpu, size.gpu))
+    return room
+
+
+def volume_for(disk: int, offer: Offer) -> int:
+    """Return the GiB of root volume that leave a job `disk` bytes, in round figures."""
+    return math.ceil((disk + offer.overhead.disk + 2 * GI) / 0.9 / GI / 10) * 10
+
+
+def imagine(
+    bundle: Bundle,
+    offer: Offer,
+    *,
+    instance: InstanceType | None = None,
+    daemons: Iterable[PodShape] | None = None,
+    memory: MemoryModel | None = None,
+) -> Offer:
+    """Return what the offer's pool would launch if one thing were different."""
+    (changed,) = pools.offers(
+        [replace(offer.pool, instance_types=(instance or offer.instance,))],
+        list(bundle.daemons.values() if daemons is None else daemons),
+        memory or bundle.cluster.settings(KarpenterSettings).memory_model,
+    )
+    return changed
+
+
+def larger_type(
+    bundle: Bundle, like: Offer, requests: Resources, *, any_family: bool
+) -> InstanceType | None:
+    """Return a type that would hold the job: of the same family if possible, else the cheapest."""
+    known, prices = like.instance, instances.list_prices()
+    similar = [
+        instance
+        for instance in instances.catalogue().values()
+        if (instance.arch, instance.gpu_name) == (known.arch, known.gpu_name)
+        and instance.name in prices
+        and (instance.family == known.family or (any_family and instance.name[0] in "cmrxgp"))
+        and instance.vcpu * 1000 > requests.cpu
+        and instance.nvidia_gpus >= requests.gpu
+    ]
+    similar.sort(key=lambda i: (i.family != known.family, prices[i.name], "metal" in i.name))
+    plain = like._replace(pool=replace(like.pool, topology_policy="none"))
+    without_disk = requests._replace(disk=0)
+    for instance in similar:
+        if without_disk.fits_in(safe_room(imagine(bundle, plain, instance=instance))):
+            return instance
+    return None
+
+
+def other_fleets(job: Job, offers: Iterable[Offer]) -> list[str]:
+    """Return the fleets that would run the job as it is, the smallest node first."""
+    arch = instances.catalogue()[job.runner.instance_type].arch
+    found = {}
+    for offer in sorted(offers, key=lambda offer: (offer.instance.gpus, offer.instance.vcpu)):
+        fleet = fleet_of(offer)
+        # The job would tolerate the other fleet's taint.
+        taints = tuple(taint for taint in offer.node.taints if taint.key != names.FLEET)
+        if (
+            fleet not in ("", names.RUNNER_POD_FLEET, job.runner.fleet)
+            and offer.instance.arch == arch
+            and job.pod.requests.fits_in(safe_room(offer))
+            and not scheduling.mismatch(job.pod, offer.node._replace(taints=taints))
+        ):
+            found[fleet] = offer
+    return list(found)

@@ -1,0 +1,70 @@
+"""The base nodes, which do not scale by themselves."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from osdc.checks.rules.workloads import free_base_node, workloads_of
+from osdc.checks.survey import ClusterView, Fault, each_cluster, line_or_default, warning
+from osdc.model import resources, scheduling, wording
+from osdc.model.manifests import dig
+from osdc.model.resources import Resources
+from osdc.model.scheduling import NodeShape, PodShape
+from osdc.modules.bundle import Bundle
+from osdc.modules.eks.settings import BaseSettings
+
+_COUNT = "base_node_count"
+_MOST_PODS_PER_WORKLOAD = 1000
+
+
+def _base_pods(bundle: Bundle, node: NodeShape) -> Counter[Resources]:
+    pods: Counter[PodShape] = Counter()
+    for workload in workloads_of(bundle):
+        pods[workload.pod] += max(0, min(workload.replicas, _MOST_PODS_PER_WORKLOAD))
+    for scale_set in bundle.of_kind("AutoscalingRunnerSet"):
+        if listener := dig(scale_set, "spec", "listenerTemplate", "spec"):
+            pods[PodShape.parse(listener)] += 1
+    sizes: Counter[Resources] = Counter()
+    for pod, count in pods.items():
+        # A pod that a pool takes too gets a new node when the base is full.
+        if scheduling.why_not(pod, node) is None and all(o.why_not(pod) for o in bundle.offers):
+            sizes[pod.requests] += count
+    return sizes
+
+
+def nodes_needed(pods: Counter[Resources], room: Resources) -> int:
+    """Pack the pods, largest first. The real scheduler may need more."""
+    nodes: list[Resources] = []
+    for size in sorted(pods, key=lambda size: size.copies_in(room)):
+        left, index = pods[size], 0
+        while left:
+            if index == len(nodes):
+                nodes.append(room)
+            placed = min(left, size.copies_in(nodes[index]))
+            nodes[index] = nodes[index].minus(size.times(placed))
+            left, index = left - placed, index + 1
+    return len(nodes)
+
+
+def _size(amount: Resources) -> str:
+    cpu, memory = resources.readable("cpu", amount.cpu), resources.readable("memory", amount.memory)
+    return f"{cpu} CPUs and {memory}"
+
+
+@each_cluster
+def base_survives_a_lost_node(view: ClusterView) -> Iterator[Fault]:
+    if view.bundle is None or view.has_error("base-node-too-small"):
+        return
+    settings, node = view.cluster.settings(BaseSettings), free_base_node(view.bundle)
+    pods = _base_pods(view.bundle, node)
+    needed, count = nodes_needed(pods, node.allocatable), settings.base_node_count
+    if needed >= count:
+        total = resources.total(size.times(number) for size, number in pods.items())
+        outcome = "some stay pending" if needed > count else "some stay pending if one is lost"
+        message = (
+            f"the base workloads ({wording.count(pods.total(), 'pod')}, {_size(total)}) need "
+            f"{needed} {settings.base_node_instance_type}, each leaving {_size(node.allocatable)}; "
+            f"with {wording.count(count, 'node')}, {outcome}"
+        )
+        fix = f"set base.{_COUNT}: {needed + 1}, or name a larger base_node_instance_type"
+        finding = warning("base-capacity", settings.origin(_COUNT), _COUNT, message, fix)
+        yield Fault(finding, cause=line_or_default(settings, _COUNT), badness=needed)

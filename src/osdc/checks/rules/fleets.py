@@ -1,0 +1,181 @@
+"""Every job and runner pod has a fleet that may take it. `job_sizes` asks whether it has room."""
+
+from collections.abc import Iterator
+
+from osdc.checks import fitting
+from osdc.checks.fitting import Job
+from osdc.checks.survey import ClusterView, Fault, each_cluster, error, warning
+from osdc.model import instances, names, resources, scheduling, wording
+from osdc.model.findings import Finding, Origin
+from osdc.model.pools import Offer
+from osdc.model.scheduling import PodShape
+from osdc.modules.arc_runners import runner_pod
+from osdc.modules.arc_runners.definitions import Runner
+from osdc.modules.nodepools import resolve as pools
+
+_NEW_FLEET = "define a fleet of that name in modules/nodepools/defs/"
+
+
+def _fleet_line(runner: Runner) -> Origin:
+    return runner.origin("node_fleet" if runner.node_fleet else "instance_type")
+
+
+def _runners(jobs: list[Job]) -> str:
+    return wording.listing(job.runner.name for job in jobs)
+
+
+def _move(jobs: list[Job], offers: list[Offer]) -> list[str]:
+    """Advise a fleet that would run all of these jobs, if there is one."""
+    first, *others = (fitting.other_fleets(job, offers) for job in jobs)
+    common = [fleet for fleet in first if all(fleet in fleets for fleets in others)]
+    best = wording.closest(jobs[0].runner.fleet, common, cutoff=0.6) or next(iter(common), None)
+    return [f"set node_fleet: {best}"] if best else []
+
+
+def _unlisted_module(view: ClusterView, fleet: str) -> str | None:
+    for module in view.project.definitions:
+        if module not in view.modules and any(
+            pool.fleet == fleet for pool in pools.defined_pools(view.project, module)
+        ):
+            return module
+    return None
+
+
+def _unknown_fleet(view: ClusterView, jobs: list[Job], offers: list[Offer]) -> Fault:
+    fleet, first = jobs[0].runner.fleet, jobs[0]
+    if module := _unlisted_module(view, fleet):
+        user = first.scale_set.module
+        message = f"{user} runs jobs on the fleet {fleet} of {module}, which is not listed"
+        origin, fix = view.listed_at(user), f"add {module} to `modules`, before {user}"
+        return Fault(error("missing-module", origin, module, message, fix), cause=module)
+    message = f"there is no fleet {fleet} to run the jobs of {_runners(jobs)}"
+    fix = ", or ".join([*_move(jobs, offers), _NEW_FLEET])
+    finding = error("unknown-fleet", _fleet_line(first.runner), fleet, message, fix)
+    return Fault(finding, cause=fleet, badness=len(jobs))
+
+
+def _no_class(view: ClusterView, jobs: list[Job], nodes: list[Offer]) -> Fault:
+    runner = jobs[0].runner
+    wanted, fleet = runner.runner_class, runner.fleet
+    classes = {offer.node.labels.get(names.RUNNER_CLASS, "") for offer in nodes}
+    spec = view.pools.get(nodes[0].pool.name)
+    where = f" in {spec.origin.file}" if spec else ""
+    fixes = [f"set runner_class: {other}" if other else "remove runner_class" for other in classes]
+    if wanted in ("", pools.RELEASE_CLASS):
+        fixes.append(f"add an entry under `{wanted or 'instances'}:`{where}")
+    else:
+        fixes.append(f"label a pool{where} with extra_labels: {{{names.RUNNER_CLASS}: {wanted}}}")
+    kind = f"of the class {wanted}" if wanted else "without a class"
+    message = f"the fleet {fleet} has no pool {kind} to run the jobs of {_runners(jobs)}"
+    origin = runner.origin("runner_class") if wanted else _fleet_line(runner)
+    finding = error("no-pool-of-class", origin, runner.name, message, ", or ".join(sorted(fixes)))
+    return Fault(finding, cause=(fleet, wanted), badness=len(jobs))
+
+
+def _barred(job: Job, offer: Offer, offers: list[Offer]) -> Finding:
+    runner, obstacle = job.runner, scheduling.mismatch(job.pod, offer.node)
+    fixes = _move([job], offers)
+    if obstacle and obstacle.obstacle.key == resources.GPU:
+        message = f"{runner.name} asks for no GPU, but its fleet {runner.fleet} takes only GPU jobs"
+        origin, fixes = runner.origin("gpu"), ["set gpu: 1", *fixes]
+    else:
+        message = f"a job of {runner.name} cannot run on {offer.pool.name}: it {obstacle}"
+        origin, fixes = _fleet_line(runner), [*fixes, "take that taint off the pool"]
+    return error("job-barred", origin, runner.name, message, ", or ".join(fixes))
+
+
+def _wrong_architecture(jobs: list[Job], node: Offer, offers: list[Offer]) -> Fault:
+    runner = jobs[0].runner
+    message = (
+        f"jobs of {_runners(jobs)} are meant for {_arch(jobs[0])} ({runner.instance_type}), "
+        f"but the fleet {runner.fleet} runs them on {node.instance.arch} ({node.instance.name})"
+    )
+    fixes = _move(jobs, offers) or ["name a fleet of that architecture in node_fleet"]
+    fix = ", or ".join(
+        [*fixes, f"set instance_type: {node.instance.name} if the jobs can run there"]
+    )
+    finding = error("job-architecture", _fleet_line(runner), runner.name, message, fix)
+    return Fault(finding, cause=runner.fleet, badness=len(jobs))
+
+
+def _arch(job: Job) -> str:
+    return instances.catalogue()[job.runner.instance_type].arch
+
+
+def foreign_node(job: Job) -> Offer | None:
+    """Return a node that the job may land on and whose architecture it is not meant for."""
+    arch = _arch(job)
+    return next((offer for offer in job.allowed if offer.instance.arch != arch), None)
+
+
+def _of_fleet(view: ClusterView, jobs: list[Job], offers: list[Offer]) -> Iterator[Fault | Finding]:
+    """Judge the jobs of one fleet that have no node, or a wrong one."""
+    nodes = [offer for offer in offers if fitting.fleet_of(offer) == jobs[0].runner.fleet]
+    if foreign := [(job, node) for job in jobs if (node := foreign_node(job))]:
+        yield _wrong_architecture([job for job, _ in foreign], foreign[0][1], offers)
+    homeless = [job for job in jobs if not job.allowed]
+    if homeless and not nodes:
+        if not view.may_lack_pools():
+            yield _unknown_fleet(view, homeless, offers)
+        return
+    for wanted in dict.fromkeys(job.runner.runner_class for job in homeless):
+        of_class = [job for job in homeless if job.runner.runner_class == wanted]
+        matching = [o for o in nodes if o.node.labels.get(names.RUNNER_CLASS, "") == wanted]
+        if matching:
+            yield from (_barred(job, matching[0], offers) for job in of_class)
+        else:
+            yield _no_class(view, of_class, nodes)
+
+
+@each_cluster
+def jobs_have_a_fleet(view: ClusterView) -> Iterator[Fault | Finding]:
+    by_fleet: dict[str, list[Job]] = {}
+    for job in view.jobs:
+        if not job.allowed or foreign_node(job):
+            by_fleet.setdefault(job.runner.fleet, []).append(job)
+    for jobs in by_fleet.values():
+        yield from _of_fleet(view, jobs, view.bundle.offers if view.bundle else [])
+
+
+@each_cluster
+def runner_pods_have_a_fleet(view: ClusterView) -> Iterator[Fault]:
+    fleet = names.RUNNER_POD_FLEET
+    offered = [scale_set for scale_set in view.scale_sets if not scale_set.excluded]
+    if not view.bundle or not offered or view.may_lack_pools() or fleet in view.unsound_fleets():
+        return
+    pod = PodShape.parse(
+        runner_pod.runner_pod("", image="", prepare_timeout=0, patched_hooks=False)["spec"]
+    )
+    nodes = [offer for offer in view.bundle.offers if offer.pool.fleet == fleet]
+    if any(offer.why_not(pod) is None for offer in nodes):
+        return
+    defined = [pool for pool in view.all_pools if pool.fleet == fleet]
+    origin = defined[0].origin if defined else view.listed_at(offered[0].module)
+    if nodes:
+        cause = f"on {nodes[0].instance.name} it {nodes[0].why_not(pod)}"
+        fix = "give the fleet a CPU instance type of size 2xlarge or more"
+    elif defined:
+        cause = f"it is excluded in {view.cluster.region}"
+        origin = defined[0].group.origin("exclude_regions")
+        fix = "take the region off exclude_regions"
+    else:
+        module = _unlisted_module(view, fleet)
+        cause, fix = "there is none", f"add {module} to `modules`" if module else _NEW_FLEET
+    message = f"every job needs a runner pod on the fleet {fleet}, but {cause}"
+    yield Fault(error("runner-pod-fleet", origin, fleet, message, fix), cause=fleet)
+
+
+@each_cluster
+def closed_runners_lack_hardware(view: ClusterView) -> Iterator[Finding]:
+    """The exclusion goes by instance type, so one fleet's can close the runners of another."""
+    offered = {pool.fleet for pool in view.pools.values()}
+    for scale_set in view.scale_sets:
+        runner = scale_set.runner
+        if scale_set.excluded and runner.fleet in offered:
+            message = (
+                f"{runner.name} is capped at 0 in {view.cluster.region} although its fleet "
+                f"{runner.fleet} is there: another fleet excludes {runner.instance_type}"
+            )
+            fix = "exclude the region in both fleets or in neither"
+            origin = runner.origin("instance_type")
+            yield warning("closed-by-other-fleet", origin, runner.name, message, fix)

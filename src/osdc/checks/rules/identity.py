@@ -1,0 +1,151 @@
+"""Names, and who a cluster is to AWS and GitHub."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from osdc.checks import own_manifests
+from osdc.checks.survey import ClusterView, Fault, Survey, each_cluster, error, ids_of, warning
+from osdc.model import arc, wording
+from osdc.model.findings import Finding, Origin
+from osdc.model.manifests import dig
+from osdc.modules.arc.settings import ArcSettings
+from osdc.modules.arc_runners.resolve import DEFAULT_GROUP, ScaleSet
+from osdc.modules.arc_runners.settings import RunnersSettings
+
+_PREFIX = "runner_name_prefix"
+
+
+def _too_long(scale_set: ScaleSet, origin: Origin, subject: str, fix: str, more: int) -> Finding:
+    length = len(scale_set.label)
+    others = f", like {wording.count(more, 'other name')}" if more else ""
+    message = f"{scale_set.label} has {length} characters, over {arc.SAFE_NAME_LENGTH}{others}: "
+    if length >= arc.COLLIDING_NAME_LENGTH:
+        message += "its job pods all get one name, so parallel jobs fail"
+        return error("name-too-long", origin, subject, message, fix)
+    message += "its job pods' names lose part of their random tail, so parallel jobs can collide"
+    return warning("name-too-long", origin, subject, message, fix)
+
+
+def _long_names(view: ClusterView) -> Iterator[Finding]:
+    long = [s for s in view.scale_sets if len(s.label) > arc.SAFE_NAME_LENGTH]
+    if not long:
+        return
+    settings = view.cluster.settings(RunnersSettings)
+    longest = max(long, key=lambda scale_set: len(scale_set.label))
+    room = arc.SAFE_NAME_LENGTH - len(longest.runner.name)
+    if room > 1 and (len(long) > 1 or len(settings.runner_name_prefix) > len(longest.runner.name)):
+        fix = f"shorten {_PREFIX} to {room} characters"
+        yield _too_long(longest, settings.origin(_PREFIX), _PREFIX, fix, len(long) - 1)
+        return
+    for scale_set in long:
+        runner = scale_set.runner
+        room = arc.SAFE_NAME_LENGTH - len(settings.runner_name_prefix)
+        fix = f"shorten the name to {room} characters" if room > 0 else f"shorten {_PREFIX}"
+        yield _too_long(scale_set, runner.origin("name"), runner.name, fix, 0)
+
+
+def names_are_short_enough(survey: Survey) -> Iterator[Finding]:
+    """Prefixes differ, so one name can be an error in one cluster and a warning in another."""
+    by_line: dict[Origin | None, list[tuple[ClusterView, Finding]]] = {}
+    for view in survey.chosen:
+        for finding in _long_names(view):
+            by_line.setdefault(finding.origin, []).append((view, finding))
+    for found in by_line.values():
+        worst = [pair for pair in found if pair[1].severity == "error"] or found
+        _, finding = max(
+            worst,
+            key=lambda pair: len(pair[0].cluster.settings(RunnersSettings).runner_name_prefix),
+        )
+        yield replace(finding, clusters=ids_of(view for view, _ in worst))
+
+
+def clusters_have_their_own_names(survey: Survey) -> Iterator[Finding]:
+    by_name: dict[str, list[ClusterView]] = {}
+    for view in survey.everything:
+        by_name.setdefault(view.cluster.name.lower(), []).append(view)
+    for views in by_name.values():
+        if len(views) > 1:
+            last, ids = views[-1].cluster, ids_of(views)
+            message = (
+                f"{' and '.join(ids)} share the cluster_name {last.name}, "
+                "and so the names of their IAM roles and other AWS resources"
+            )
+            origin, fix = last.general.origin("cluster_name"), "give each its own cluster_name"
+            finding = error("cluster-name-taken", origin, last.name, message, fix)
+            yield replace(finding, clusters=ids)
+
+
+def scale_sets_have_one_owner(survey: Survey) -> Iterator[Finding]:
+    owners: dict[tuple[str, str, str], dict[str, ClusterView]] = {}
+    for view in survey.everything:
+        for scale_set in view.scale_sets:
+            url = view.cluster.settings(RunnersSettings).github_config_url.lower().rstrip("/")
+            key = (
+                url.partition("://")[2].removeprefix("www."),
+                scale_set.group.lower(),
+                scale_set.label,
+            )
+            owners.setdefault(key, {})[view.cluster.id] = view
+    contested: dict[tuple[str, ...], list[tuple[str, str, str]]] = {}
+    for key, views in owners.items():
+        if len(views) > 1:
+            contested.setdefault(tuple(views), []).append(key)
+    # Clusters that share only some modules contest further scale sets, for the same reason.
+    widest = [ids for ids in contested if not any(set(ids) < set(other) for other in contested)]
+    for ids in widest:
+        keys = contested[ids]
+        settings = owners[keys[0]][ids[-1]].cluster.settings(RunnersSettings)
+        key_to_set = (
+            _PREFIX if arc.is_repository_url(settings.github_config_url) else "runner_group"
+        )
+        message = (
+            f"{' and '.join(ids)} register {wording.listing((label for *_, label in keys), 3)} in "
+            f"the group {keys[0][1]} of {keys[0][0]}; GitHub gives a scale set to one listener, "
+            "and deleting it in one cluster deletes it for all"
+        )
+        fix = f"give each cluster its own arc-runners.{key_to_set}"
+        finding = error("scale-set-taken", settings.origin(key_to_set), keys[0][1], message, fix)
+        yield replace(finding, clusters=ids)
+
+
+@each_cluster
+def groups_take_effect(view: ClusterView) -> Iterator[Finding]:
+    if not view.scale_sets:
+        return
+    settings = view.cluster.settings(RunnersSettings)
+    if arc.is_repository_url(settings.github_config_url):
+        holders = [settings] if settings.runner_group else [s.runner for s in view.scale_sets]
+        for holder in holders:
+            group = holder.runner_group or DEFAULT_GROUP
+            if group.lower() != DEFAULT_GROUP:
+                message = (
+                    f"runner_group {group} has no effect: github_config_url is a repository, "
+                    "whose runners all join the group default"
+                )
+                fix = "use the organisation's URL, or remove runner_group"
+                yield warning("group-ignored", holder.origin("runner_group"), group, message, fix)
+
+
+@each_cluster
+def versions_agree(view: ClusterView) -> Iterator[Fault | Finding]:
+    if "arc" not in view.modules or "arc" in view.project.own_modules:
+        return
+    settings = view.cluster.settings(ArcSettings)
+    chart, controller = settings.chart_version, settings.controller_version
+    outcome = "the controller deletes every scale set of another minor version"
+    if not arc.versions_agree(chart, controller):
+        message = f"arc.image_tag is {controller} but chart_version is {chart}: {outcome}"
+        fix = f"remove image_tag, or set it to {chart}"
+        yield error("arc-version-skew", settings.origin("image_tag"), "image_tag", message, fix)
+        return
+    for manifest, origin in (
+        own_manifests.own_objects(view.project, view.bundle) if view.bundle else ()
+    ):
+        version = str(dig(manifest, "metadata", "labels", arc.VERSION_LABEL, default="none"))
+        if manifest["kind"] == "AutoscalingRunnerSet" and not arc.versions_agree(
+            version, controller
+        ):
+            name = manifest["metadata"]["name"]
+            message = f"{name} has the version label {version} but ARC is {controller}: {outcome}"
+            fix = f"label it {arc.VERSION_LABEL}: {chart}"
+            yield error("arc-version-skew", origin, name, message, fix)

@@ -1,0 +1,269 @@
+"""A job against the room on its fleet's nodes."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from osdc.checks import fitting, own_manifests
+from osdc.checks.fitting import Job
+from osdc.checks.rules.fleets import foreign_node
+from osdc.checks.survey import (
+    ClusterView,
+    Fault,
+    Survey,
+    each_cluster,
+    error,
+    ids_of,
+    note,
+    warning,
+)
+from osdc.model import instances, resources, scheduling, wording
+from osdc.model.findings import Finding, Origin
+from osdc.model.manifests import ObjectKey
+from osdc.model.pools import Offer
+from osdc.model.quantities import GI, MI, readable_bytes
+from osdc.model.resources import NOTHING, Resources
+from osdc.model.scheduling import Shortage
+from osdc.modules.bundle import Bundle
+from osdc.modules.karpenter.settings import KarpenterSettings
+from osdc.modules.nodepools.definitions import Fleet
+
+_OVERHEAD = "vm_memory_overhead_percent"
+_KEYS = {"cpu": "vcpu", "memory": "memory", "disk": "disk_size", "gpu": "gpu"}
+_NOUNS = {
+    "cpu": "CPUs",
+    "gpu": "GPUs",
+    "pods": "pod slots",
+    "memory": "of memory",
+    "disk": "of disk",
+}
+_SMALLEST_USEFUL_MEMORY = 256 * MI
+
+
+class _Misfit(NamedTuple):
+    view: ClusterView
+    bundle: Bundle
+    job: Job
+    offer: Offer
+    """The node that comes closest."""
+
+    @property
+    def shortages(self) -> list[Shortage]:
+        return scheduling.shortages(self.job.pod.requests, self.offer.free)
+
+    @property
+    def distance(self) -> tuple[int, float]:
+        return len(self.shortages), sum(1 - s.free / s.needed for s in self.shortages)
+
+
+class _Blame(NamedTuple):
+    """A line outside the runner's file without which the job would fit."""
+
+    origin: Origin
+    subject: str
+    cause: str
+    fix: str
+
+
+def _amount(resource: str, amount: int) -> str:
+    return resources.readable(resource, max(0, amount))
+
+
+def _needs(shortages: list[Shortage]) -> str:
+    return " and ".join(f"{_amount(s.cause, s.needed)} {_NOUNS[s.cause]}" for s in shortages)
+
+
+def _leaves(offer: Offer, shortages: list[Shortage]) -> str:
+    left = " and ".join(_amount(shortage.cause, shortage.free) for shortage in shortages)
+    text = f"{offer.instance.name} leaves {left}"
+    if any(shortage.cause == "memory" for shortage in shortages):
+        real = offer.node.allocatable.memory - offer.overhead.memory
+        text += f" after {readable_bytes(offer.overhead.memory)} for DaemonSets"
+        if offer.free.memory < real:
+            text += f", by Karpenter's estimate ({_amount('memory', real)} on the real node)"
+    return text
+
+
+def _lowering(requests: Resources, offer: Offer) -> list[str]:
+    """Advise the largest size that the node takes, unless it takes none."""
+    changes = []
+    for resource, _, room in scheduling.shortages(requests, fitting.safe_room(offer)):
+        value = room // {"cpu": 1000, "memory": GI, "disk": GI}.get(resource, 1)
+        if value < (0 if resource == "gpu" else 1):
+            return []
+        changes.append(f"{_KEYS[resource]} to {value}{'Gi' * (resource == 'memory')}")
+    return [f"lower {' and '.join(changes)}"]
+
+
+def _more_room(misfit: _Misfit, requests: Resources) -> list[str]:
+    """Advise a change to the pools that makes room for these requests."""
+    view, bundle, _, offer = misfit
+    spec = view.pools.get(offer.pool.name)
+    if spec is None:
+        return [f"give {offer.pool.name} larger nodes"]
+    volume = fitting.volume_for(requests.disk, offer)
+    on_root = offer.pool.disk(offer.instance) == offer.pool.root_volume
+    if on_root and requests._replace(disk=0).fits_in(offer.free):
+        return [f"raise node_disk_size to {volume} at {spec.entry.origin('node_disk_size')}"]
+    larger = fitting.larger_type(bundle, offer, requests, any_family=isinstance(spec.group, Fleet))
+    if larger is None or larger == offer.instance:
+        return []
+    disk = max(volume, spec.disk_gib)
+    place = " under `release:`" if spec.release else ""
+    return [f"add {larger.name} with node_disk_size {disk}{place} in {spec.origin.file}"]
+
+
+def _overhead_to_blame(misfit: _Misfit) -> _Blame | None:
+    settings = misfit.view.cluster.settings(KarpenterSettings)
+    usual = KarpenterSettings.__pydantic_fields__[_OVERHEAD].default
+    memory = replace(settings.memory_model, karpenter_overhead=usual)
+    if misfit.job.pod.requests.fits_in(
+        fitting.imagine(misfit.bundle, misfit.offer, memory=memory).free
+    ):
+        written = settings.vm_memory_overhead_percent
+        cause = f"with {_OVERHEAD} at {written}, Karpenter launches no node for"
+        return _Blame(settings.origin(_OVERHEAD), _OVERHEAD, cause, f"set {_OVERHEAD}: {usual}")
+    return None
+
+
+def _daemon_to_blame(misfit: _Misfit) -> _Blame | None:
+    view, bundle, job, offer = misfit
+    for manifest, origin in own_manifests.own_objects(view.project, bundle):
+        if (key := ObjectKey.of(manifest)) in bundle.daemons:
+            others = [pod for other, pod in bundle.daemons.items() if other != key]
+            if job.pod.requests.fits_in(fitting.imagine(bundle, offer, daemons=others).free):
+                fix = "lower its requests, or keep it off these nodes with a nodeSelector"
+                return _Blame(origin, key.name, f"{key} takes the room of", fix)
+    return None
+
+
+def _one_runner(misfit: _Misfit) -> Finding:
+    job, offer, shortages = misfit.job, misfit.offer, misfit.shortages
+    runner = job.runner
+    kind = f"{runner.runner_class} node" if runner.runner_class else "node"
+    message = (
+        f"{runner.name} needs {_needs(shortages)}, which no {kind} of the fleet {runner.fleet} "
+        f"has: {_leaves(offer, shortages)}"
+    )
+    fixes = [*_lowering(job.pod.requests, offer), *_more_room(misfit, job.pod.requests)]
+    fixes += [f"set node_fleet: {f}" for f in fitting.other_fleets(job, misfit.bundle.offers)[:1]]
+    origin = runner.origin(_KEYS.get(shortages[0].cause, "instance_type"))
+    fix = ", or ".join(fixes) or "give the fleet a larger instance type"
+    return error("job-too-large", origin, runner.name, message, fix)
+
+
+def _several_runners(misfits: list[_Misfit], blame: _Blame | None) -> Finding:
+    first = misfits[0]
+    if blame is None:
+        largest = NOTHING
+        for misfit in misfits:
+            largest = largest.at_least(misfit.job.pod.requests)
+        fleet, pool = first.job.runner.fleet, first.offer.pool.name
+        spec = first.view.pools.get(pool)
+        origin = first.job.runner.origin()
+        if spec:
+            on_disk = first.shortages[0].cause == "disk"
+            origin = spec.entry.origin("node_disk_size") if on_disk else spec.origin
+        fix = "".join(_more_room(first, largest))
+        blame = _Blame(origin, fleet, f"no node of the fleet {fleet} has room for", fix)
+    needs = wording.listing(f"{m.job.runner.name} ({_needs(m.shortages)})" for m in misfits)
+    message = f"{blame.cause} {needs}: {_leaves(first.offer, first.shortages)}"
+    smaller = "; ".join(
+        f"{change} in {misfit.job.runner.origin().file}"
+        for misfit in misfits[:3]
+        for change in _lowering(misfit.job.pod.requests, misfit.offer)
+    )
+    if len(misfits) > 3 or not smaller:
+        smaller = "make those runners smaller"
+    fix = ", or ".join(filter(None, (blame.fix, smaller)))
+    return error("job-too-large", blame.origin, blame.subject, message, fix)
+
+
+def jobs_fit(survey: Survey) -> Iterator[Finding]:
+    """Runners that fail for one reason give one finding, with the tightest cluster's numbers."""
+    groups: dict[Hashable, list[tuple[_Misfit, _Blame | None]]] = {}
+    for view, bundle in survey.rendered():
+        for job in view.jobs:
+            if job.allowed and not job.fitting and not foreign_node(job):
+                tries = [_Misfit(view, bundle, job, offer) for offer in job.allowed]
+                misfit = min(tries, key=lambda misfit: misfit.distance)
+                blame = _overhead_to_blame(misfit) or _daemon_to_blame(misfit)
+                fleet = (job.runner.fleet, job.runner.runner_class, misfit.shortages[0].cause)
+                groups.setdefault(blame.origin if blame else fleet, []).append((misfit, blame))
+    for group in groups.values():
+        group.sort(key=lambda found: found[0].distance, reverse=True)
+        worst: dict[str, _Misfit] = {}
+        for misfit, _ in group:
+            worst.setdefault(misfit.job.runner.name, misfit)
+        misfit, blame = group[0]
+        alone = len(worst) == 1 and blame is None
+        finding = _one_runner(misfit) if alone else _several_runners([*worst.values()], blame)
+        views = {misfit.view.cluster.id for misfit, _ in group}
+        yield replace(finding, clusters=ids_of(v for v in survey.chosen if v.cluster.id in views))
+
+
+def _on_another_type(bundle: Bundle, job: Job) -> Fault:
+    runner, used = job.runner, job.fitting[0]
+    named = next((o for o in job.allowed if o.instance.name == runner.instance_type), None)
+    named = named or fitting.imagine(
+        bundle, used, instance=instances.catalogue()[runner.instance_type]
+    )
+    rename = f"set instance_type: {used.instance.name}"
+    if used.instance.family != runner.fleet and not runner.node_fleet:
+        rename += f" and node_fleet: {runner.fleet}"
+    shortages = scheduling.shortages(job.pod.requests, named.free)
+    origin = runner.origin("instance_type")
+    if not shortages:
+        message = (
+            f"{runner.name} names {runner.instance_type}, which its fleet {runner.fleet} lacks, "
+            f"so its jobs run on {used.instance.name}"
+        )
+        return Fault(note("type-not-in-fleet", origin, runner.name, message, rename))
+    prices = instances.list_prices()
+    dearer = prices.get(used.instance.name, 0) / prices.get(runner.instance_type, float("inf"))
+    message = (
+        f"{runner.name} needs {_needs(shortages)}, but {_leaves(named, shortages)}, "
+        f"so its jobs run on {used.instance.name}"
+        + (f" at {dearer:.1f} times the price" if dearer > 1.05 else "")
+    )
+    smaller = _lowering(job.pod.requests, named) if named in job.allowed else []
+    fix = ", or ".join([*smaller, rename])
+    origin = runner.origin(_KEYS.get(shortages[0].cause, "instance_type"))
+    return Fault(
+        warning("larger-node", origin, runner.name, message, fix), badness=-named.free.memory
+    )
+
+
+def _tight(job: Job, offer: Offer) -> Fault:
+    runner, spare = job.runner, offer.free.memory - job.pod.requests.memory
+    others = [o for o in job.fitting if o.free.memory > offer.free.memory]
+    outcome = f"moves it to {others[0].instance.name}" if others else "stops it"
+    message = (
+        f"{runner.name} leaves {readable_bytes(spare)} of memory to spare on "
+        f"{offer.instance.name}, under 1%; a slightly larger DaemonSet {outcome}"
+    )
+    fix = "".join(_lowering(Resources(memory=job.pod.requests.memory), offer)) or "lower memory"
+    finding = warning("tight-memory", runner.origin("memory"), runner.name, message, fix)
+    return Fault(finding, badness=-spare)
+
+
+@each_cluster
+def jobs_fit_the_type_they_name(view: ClusterView) -> Iterator[Fault | Finding]:
+    # What stops one job outright, such as a DaemonSet, also squeezes the others.
+    squeezed = any(
+        e.rule == "job-too-large" and e.subject not in {job.runner.name for job in view.jobs}
+        for e in view.errors
+    )
+    for job in view.jobs:
+        runner, memory = job.runner, job.pod.requests.memory
+        if memory < _SMALLEST_USEFUL_MEMORY:
+            message = f"{runner.name} has {runner.memory} of memory, so its jobs will be killed"
+            fix = "check the unit, as in 32Gi"
+            yield warning("tiny-memory", runner.origin("memory"), runner.name, message, fix)
+        if squeezed or not view.bundle or not job.fitting or foreign_node(job):
+            continue
+        named = next((o for o in job.fitting if o.instance.name == runner.instance_type), None)
+        if named is None:
+            yield _on_another_type(view.bundle, job)
+        elif memory > fitting.safe_room(named).memory:
+            yield _tight(job, named)

@@ -1,0 +1,104 @@
+"""What costs money or time without breaking anything."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from ipaddress import IPv4Network
+
+from osdc.checks.rules.workloads import workloads_of
+from osdc.checks.survey import ClusterView, Fault, Survey, each_cluster, ids_of, note, warning
+from osdc.config import folders
+from osdc.model import names, scheduling, wording
+from osdc.model.findings import Finding, Origin
+from osdc.modules.arc.settings import ArcSettings
+from osdc.modules.arc_runners.definitions import RunnerFile
+from osdc.modules.eks.settings import BaseSettings
+from osdc.modules.nodepools.resolve import PoolSpec
+
+
+@each_cluster
+def fork_has_a_queue(view: ClusterView) -> Iterator[Fault]:
+    settings = view.cluster.settings(ArcSettings)
+    if view.scale_sets and settings.is_fork and not settings.queue_url:
+        message = (
+            "the ARC fork makes room for the jobs that it reads from arc.queue_url, which is not "
+            "set; its listeners know only of their fixed capacity"
+        )
+        fix = "set arc.queue_url, or use a stock chart_version such as 0.14.1"
+        yield Fault(
+            warning("no-queue-url", settings.origin("chart_version"), "queue_url", message, fix)
+        )
+
+
+def _used_by_workloads(view: ClusterView, fleet: str) -> bool:
+    bundle = view.bundle
+    return bundle is not None and any(
+        not scheduling.mismatch(workload.pod, offer.node)
+        for workload in workloads_of(bundle)
+        if workload.module in view.project.own_modules
+        for offer in bundle.offers
+        if offer.pool.fleet == fleet
+    )
+
+
+def fleets_are_used(survey: Survey) -> Iterator[Finding]:
+    """A fleet counts as used if any runner names it, as clusters share their pool modules."""
+    project = survey.project
+    used = {
+        file.runner.fleet
+        for module in project.definitions
+        for file in project.defined(RunnerFile, module)
+    }
+    unused: dict[str, tuple[PoolSpec, list[ClusterView]]] = {}
+    # A misspelt or unread name leaves its fleet unused too.
+    for view in (view for view in survey.chosen if not view.errors):
+        for pool in view.pools.values():
+            if pool.fleet not in used and pool.fleet != names.RUNNER_POD_FLEET:
+                unused.setdefault(pool.fleet, (pool, []))[1].append(view)
+    for fleet, (pool, views) in unused.items():
+        if not any(_used_by_workloads(view, fleet) for view in {id(v): v for v in views}.values()):
+            message = f"no runner or manifest uses the fleet {fleet}"
+            fix = "name it in a runner's node_fleet, or remove it"
+            finding = note("unused-fleet", pool.group.origin("name"), fleet, message, fix)
+            yield replace(finding, clusters=ids_of(views))
+
+
+def modules_are_listed(survey: Survey) -> Iterator[Finding]:
+    project = survey.project
+    if len(survey.everything) < len(project.sources) or any(v.errors for v in survey.everything):
+        return
+    listed = {name for view in survey.everything for name in view.modules}
+    for name in sorted(project.definitions.keys() - listed) if listed else ():
+        for path in folders.definition_files(project.root / "modules" / name)[:1]:
+            message = f"no cluster lists the module {name}, so its definitions are not deployed"
+            origin = Origin(folders.shown(path, project.root), 1)
+            yield note("unused-module", origin, name, message, "add it to a cluster's `modules`")
+
+
+def networks_are_apart(survey: Survey) -> Iterator[Finding]:
+    networks = sorted(
+        ((IPv4Network(v.cluster.settings(BaseSettings).vpc_cidr), v) for v in survey.everything),
+        key=lambda pair: pair[0],
+    )
+    # Sorted, a network comes right before those that it holds.
+    groups: dict[IPv4Network, list[ClusterView]] = {}
+    outer = None
+    for network, view in networks:
+        outer = outer if outer and network.subnet_of(outer) else network
+        groups.setdefault(outer, []).append(view)
+    candidates = IPv4Network("10.0.0.0/8").subnets(new_prefix=16)
+    free = (network for network in candidates if not any(map(network.overlaps, groups)))
+    for network, views in groups.items():
+        if len(views) > 1:
+            settings, ids = views[-1].cluster.settings(BaseSettings), ids_of(views)
+            message = (
+                f"the VPCs of {wording.listing(ids)} overlap in {network}, so they cannot be peered"
+            )
+            fix = (
+                f"before its first deploy, give {ids[-1]} the base.vpc_cidr "
+                f"{next(free, 'of a free network')}; a later change replaces the cluster"
+            )
+            report = warning if settings.is_written("vpc_cidr") else note
+            finding = report(
+                "networks-overlap", settings.origin("vpc_cidr"), str(network), message, fix
+            )
+            yield replace(finding, clusters=ids)

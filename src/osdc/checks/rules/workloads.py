@@ -1,0 +1,125 @@
+"""Every other pod has a node: builders, placeholders, controllers and the user's own."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from osdc.checks.survey import ClusterView, Fault, each_cluster, error
+from osdc.model import manifests, quantities, scheduling, wording
+from osdc.model.findings import Finding, Origin
+from osdc.model.manifests import ObjectKey, dig
+from osdc.model.scheduling import NodeShape, PodShape
+from osdc.modules.arc.settings import ArcSettings
+from osdc.modules.bundle import Bundle
+from osdc.modules.eks.base_nodes import base_node
+from osdc.modules.eks.settings import BaseSettings
+
+_REPLICATED = ("Deployment", "StatefulSet")
+_PASSING = ("Job", "CronJob", "Pod")
+_ZONE_LABELS = ("topology.kubernetes.io/", "kubernetes.io/hostname", "eks.amazonaws.com/")
+
+
+class Workload(NamedTuple):
+    key: ObjectKey
+    module: str
+    origin: Origin
+    pod: PodShape
+    replicas: int
+    """How many pods run all the time."""
+
+
+def _without_unknowable(pod: PodShape) -> PodShape:
+    """Take selectors for zones and hosts as met; only a live node has those labels."""
+    selector = tuple(r for r in pod.selector if not r.key.startswith(_ZONE_LABELS))
+    affinity = pod.affinity
+    if any(
+        term.fields or any(r.key.startswith(_ZONE_LABELS) for r in term.expressions)
+        for term in affinity or ()
+    ):
+        affinity = None
+    return pod._replace(selector=selector, affinity=affinity)
+
+
+def workloads_of(bundle: Bundle) -> Iterator[Workload]:
+    for module in bundle.modules:
+        for manifest in (*module.objects, *module.provided):
+            kind = manifest["kind"]
+            if kind in _REPLICATED or kind in _PASSING:
+                key = ObjectKey.of(manifest)
+                pod = PodShape.parse(dig(manifests.pod_template(manifest), "spec"))
+                replicas = int(dig(manifest, "spec", "replicas", default=1)) * (kind in _REPLICATED)
+                origin = module.origins[key]
+                yield Workload(key, module.name, origin, _without_unknowable(pod), replicas)
+
+
+def free_base_node(bundle: Bundle) -> NodeShape:
+    """Return a base node with the room that its DaemonSets leave."""
+    node = base_node(bundle.cluster)
+    overhead = scheduling.daemon_overhead(bundle.daemons.values(), node)
+    return node._replace(allocatable=node.allocatable.minus(overhead))
+
+
+def _off_base(workload: Workload, bundle: Bundle, base: NodeShape) -> Finding:
+    nodes = [offer.node._replace(allocatable=offer.free) for offer in bundle.offers] + [base]
+    allowed = [node for node in nodes if not scheduling.mismatch(workload.pod, node)]
+    if allowed:
+        node = max(allowed, key=lambda node: node.allocatable.memory)
+        fix = "lower its requests, or give it a larger instance type"
+    else:
+        # The node that it asks for by label, if any, shows the toleration that it lacks.
+        wanted = [n for n in nodes if not scheduling.mismatch(workload.pod, n._replace(taints=()))]
+        node = wanted[-1] if wanted else base._replace(taints=())
+        fix = "add that toleration" if wanted else "select a label that some pool has"
+    message = (
+        f"{workload.key} fits no node: on {node.name} it {scheduling.why_not(workload.pod, node)}"
+    )
+    return error("workload-has-no-node", workload.origin, workload.key.name, message, fix)
+
+
+@each_cluster
+def workloads_fit(view: ClusterView) -> Iterator[Fault]:
+    bundle = view.bundle
+    if bundle is None:
+        return
+    base = free_base_node(bundle)
+    failed = {found.subject for found in view.errors}
+    too_large = []
+    for workload in workloads_of(bundle):
+        on_base = scheduling.why_not(workload.pod, base)
+        own = workload.module in view.project.own_modules
+        if on_base is None or any(offer.why_not(workload.pod) is None for offer in bundle.offers):
+            continue
+        if isinstance(on_base, scheduling.Shortage) and not own:
+            too_large.append((workload, on_base))
+        elif workload.module.startswith("arc-runners") and not own:
+            continue  # A placeholder has the shape of a job or runner pod, and their finding.
+        elif workload.module not in failed and not (view.unsound_fleets() or _pools_unread(view)):
+            yield Fault(_off_base(workload, bundle, base), cause=workload.key)
+    if too_large:
+        settings, key = view.cluster.settings(BaseSettings), "base_node_instance_type"
+        workload, shortage = too_large[0]
+        message = (
+            f"a base node ({settings.base_node_instance_type}) is too small for "
+            f"{wording.listing(w.key.name for w, _ in too_large)}: {workload.key.name} {shortage}"
+        )
+        fix = f"name a larger {key}, or lower those requests"
+        finding = error("base-node-too-small", settings.origin(key), key, message, fix)
+        yield Fault(finding, cause=(settings.base_node_instance_type, workload.key))
+
+
+def _pools_unread(view: ClusterView) -> bool:
+    return view.may_lack_pools() and bool(view.errors)
+
+
+@each_cluster
+def controller_limits_hold_requests(view: ClusterView) -> Iterator[Finding]:
+    settings = view.cluster.settings(ArcSettings)
+    for resource in ("cpu", "memory") if "arc" in view.modules else ():
+        keys = f"controller_{resource}_request", f"controller_{resource}_limit"
+        request, limit = (getattr(settings, key) for key in keys)
+        if quantities.parse(request) > quantities.parse(limit):
+            origin = settings.origin(keys[0] if settings.is_written(keys[0]) else keys[1])
+            message = (
+                f"arc.{keys[0]} is {request}, above its limit of {limit}, which Kubernetes refuses"
+            )
+            fix = f"set {keys[1]}: {request}"
+            yield error("request-above-limit", origin, keys[0], message, fix)

@@ -1,0 +1,93 @@
+"""`osdc check` and `osdc schema`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from osdc.cli import output
+from osdc.cli.options import Options, format_option
+
+if TYPE_CHECKING:
+    from osdc.model.findings import Finding
+
+
+def _print(findings: Sequence["Finding"], output_format: str, root: Path) -> None:
+    if output_format == "text":
+        for finding in findings:
+            subject = f"\n  subject: {finding.subject}" if finding.severity != "error" else ""
+            click.echo(output.finding_text(finding) + subject)
+    elif output_format == "json":
+        output.print_json({"findings": [{**f.to_json(), "subject": f.subject} for f in findings]})
+    else:
+        from osdc.checks import reports
+
+        if output_format == "sarif":
+            output.print_json(reports.sarif(findings, root))
+        else:
+            click.echo("".join(f"{line}\n" for line in reports.github(findings, root)), nl=False)
+
+
+@click.command()
+@click.argument("clusters", nargs=-1, metavar="[CLUSTER]...")
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@format_option("text", "json", "github", "sarif")
+@click.pass_obj
+def check(options: Options, clusters: tuple[str, ...], strict: bool, output_format: str) -> None:
+    """Find what a deploy would break, offline.
+
+    Checks every cluster unless some are named. Exits with 1 if there is an error.
+    """
+    import gc
+
+    # Nearly everything made here lives to the end, so collecting would only cost time.
+    gc.disable()
+    try:
+        from osdc.checks import run
+        from osdc.clients import terminal
+        from osdc.model import wording
+        from osdc.model.findings import SEVERITIES
+
+        project = options.project()
+        findings = run.check(project, clusters)
+        gc.freeze()
+    finally:
+        gc.enable()
+    _print(findings, output_format, options.root)
+    counts = {s: sum(finding.severity == s for finding in findings) for s in SEVERITIES}
+    summary = ", ".join(wording.count(number, severity) for severity, number in counts.items())
+    terminal.say(f"{wording.count(len(set(clusters) or project.sources), 'cluster')}: {summary}")
+    if counts["error"] or (strict and counts["warning"]):
+        raise click.exceptions.Exit(1)
+
+
+@click.command()
+@click.argument("kind", type=click.Choice(["clusters", "pool", "runner"]), required=False)
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Write KIND.json here instead.",
+)
+def schema(kind: str | None, out: Path | None) -> None:
+    """Print JSON Schemas of the project's files, for editors.
+
+    Without a kind, prints one object that holds all three.
+    """
+    import json
+
+    from osdc.checks.schemas import schemas
+
+    everything = schemas()
+    if out is None:
+        output.print_json(everything[kind] if kind else everything)
+        return
+    out.mkdir(parents=True, exist_ok=True)
+    for name in [kind] if kind else everything:
+        text = json.dumps(everything[name], indent=2) + "\n"
+        (out / f"{name}.json").write_text(text, encoding="utf-8")
+
+
+SECTION = "Project"
+COMMANDS = (check, schema)
