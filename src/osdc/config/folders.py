@@ -5,6 +5,7 @@ from pathlib import Path
 
 from osdc.config import settings, text_files, yaml_reader
 from osdc.config.settings import Settings
+from osdc.config.settings import not_a_mapping as not_a_mapping
 from osdc.config.source import SourceMap
 from osdc.model.findings import Finding, FindingsError, Origin
 
@@ -44,9 +45,7 @@ def read_mappings(path: Path, root: Path, problems: list[Finding]) -> list[Sourc
         problems.extend(error.findings)
         return []
     problems.extend(
-        settings.not_a_mapping("the file", at)
-        for d, at in documents
-        if not isinstance(d, SourceMap)
+        not_a_mapping("the file", at) for d, at in documents if not isinstance(d, SourceMap)
     )
     return [document for document, _ in documents if isinstance(document, SourceMap)]
 
