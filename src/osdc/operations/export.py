@@ -1,7 +1,6 @@
 """Write a render to a folder, for review or for other tools."""
 
 import json
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,16 +8,12 @@ from osdc.config.project import Cluster
 from osdc.model import yaml_text
 from osdc.modules.actions import HelmRelease, TofuRoot
 from osdc.modules.bundle import ModuleBundle
+from osdc.operations.infrastructure import workspace
 
 
 def _write(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8")
-
-
-def _write_root(_cluster: Cluster, root: TofuRoot, folder: Path) -> None:
-    shutil.copytree(root.source, folder, dirs_exist_ok=True)
-    _write(folder / "terraform.tfvars.json", json.dumps(root.variables, indent=2) + "\n")
 
 
 def write_modules(
@@ -39,4 +34,4 @@ def write_modules(
                     source + yaml_text.dump(dict(action.values)),
                 )
             elif isinstance(action, TofuRoot):
-                _write_root(cluster, action, folder / "terraform")
+                workspace.write_root(cluster, action, folder / "terraform")

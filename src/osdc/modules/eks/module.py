@@ -1,8 +1,11 @@
 """Declare the `eks` part of the base."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
-from osdc.modules import pods, provided
+from osdc.config.project import Cluster
+from osdc.modules import objects, pods, provided
+from osdc.modules.actions import TofuRoot
 from osdc.modules.declaration import Module, RenderContext, Rendered
 from osdc.modules.eks.settings import AccessSettings, BaseSettings, CoreDnsSettings
 
@@ -14,7 +17,23 @@ _ADDON_DAEMONS = {
 }
 
 
+def base_root(cluster: Cluster) -> TofuRoot:
+    access = cluster.settings(AccessSettings)
+    variables = {
+        "cluster_name": cluster.name,
+        "aws_region": cluster.region,
+        # Each key of `base` is a variable of the same name.
+        **dict(cluster.settings(BaseSettings)),
+        "coredns_replicas": cluster.settings(CoreDnsSettings).replicas,
+        "authentication_mode": access.authentication_mode,
+        "cluster_admin_role_names": ",".join(access.cluster_admin_role_names),
+    }
+    source = Path(__file__).with_name("terraform")
+    return TofuRoot(name="base", source=source, variables=objects.present(variables))
+
+
 def render(context: RenderContext) -> Iterator[Rendered]:
+    yield base_root(context.cluster)
     for name, requests in _ADDON_DAEMONS.items():
         yield provided.daemon_set(name, "kube-system", pods.resources(requests))
     replicas = context.cluster.settings(CoreDnsSettings).replicas

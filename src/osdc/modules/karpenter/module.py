@@ -1,9 +1,10 @@
 """Declare and render `karpenter`."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from osdc.model import names, selectors
-from osdc.modules import facts, objects, pods, provided
+from osdc.modules import facts, objects, pods, provided, tofu_roots
 from osdc.modules.actions import HelmRelease
 from osdc.modules.declaration import Module, RenderContext, Rendered
 from osdc.modules.facts import Fact
@@ -18,10 +19,19 @@ _ROLE = facts.role_arn("karpenter.role_arn")
 _RESOURCES = pods.resources(("1", "1Gi"))
 
 
+def _most_unavailable(settings: KarpenterSettings) -> int | str:
+    """The chart always makes a budget, and takes only this figure for it."""
+    if not settings.pdb_enabled:
+        return "100%"
+    # A budget of none would stall every update of the base nodes.
+    return max(1, settings.replicas - settings.pdb_min_available)
+
+
 def render(context: RenderContext) -> Iterator[Rendered]:
     settings = context.cluster.settings(KarpenterSettings)
     values = {
         "replicas": settings.replicas,
+        "podDisruptionBudget": {"maxUnavailable": _most_unavailable(settings)},
         "logLevel": settings.log_level,
         "serviceAccount": {"annotations": {"eks.amazonaws.com/role-arn": context.facts[_ROLE]}},
         "settings": {
@@ -30,12 +40,16 @@ def render(context: RenderContext) -> Iterator[Rendered]:
             "interruptionQueue": context.facts[_QUEUE],
             "batchIdleDuration": f"{settings.batch_seconds}s",
             "batchMaxDuration": f"{settings.batch_seconds}s",
-            "vmMemoryOverheadPercent": settings.vm_memory_overhead_percent,
+            # As text, since the chart would take the number 0 for no value.
+            "vmMemoryOverheadPercent": str(settings.vm_memory_overhead_percent),
         },
         "controller": {"metrics": {"port": 8000}, "resources": _RESOURCES},
         "affinity": pods.node_affinity(preferred=selectors.equal_to(names.BASE_NODE_LABELS)),
         **pods.tolerate_base(),
     }
+    yield tofu_roots.module_root(
+        context.cluster, "karpenter", Path(__file__).with_name("terraform")
+    )
     yield objects.namespace(NAMESPACE)
     for chart, chart_values, timeout in (("karpenter-crd", {}, 300), ("karpenter", values, 600)):
         yield HelmRelease(

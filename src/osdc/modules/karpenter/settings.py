@@ -24,13 +24,13 @@ class KarpenterSettings(Settings):
     pdb_enabled: bool = True
     """Protect the controller with a PodDisruptionBudget."""
     pdb_min_available: Count = 1
-    """How many replicas that budget keeps."""
+    """How many replicas that budget keeps. One can always be evicted, so that nodes can drain."""
     batch_seconds: Positive = 45
     """How long Karpenter gathers pending pods before it launches nodes for them."""
     vm_memory_overhead_percent: Annotated[float, Field(ge=0, le=0.5)] = 0.06
     """The share of advertised memory that Karpenter expects a node to lack: 0.06 is 6%."""
     measured_memory: dict[InstanceTypeName, Memory] = {}
-    """Per instance type, the `status.capacity.memory` of a real node. Default: 5.3% less than advertised."""
+    """Per type, a real node's `status.capacity.memory`. Default: 5.3% less than advertised."""
 
     @property
     def memory_model(self) -> MemoryModel:

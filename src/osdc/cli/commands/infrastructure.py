@@ -1,0 +1,239 @@
+"""Commands for the AWS side of a cluster."""
+
+from collections.abc import Sequence
+from typing import IO, TYPE_CHECKING
+
+import click
+
+from osdc.cli import output
+from osdc.cli.options import Options, format_option
+
+if TYPE_CHECKING:
+    from osdc.config.project import Project
+
+
+def _aws_project(options: Options) -> "Project":
+    if options.sandbox:
+        raise click.UsageError("this command acts on AWS, which a sandbox does not have")
+    return options.project()
+
+
+def _bootstrap(project: "Project", cluster_ids: Sequence[str], output_format: str) -> None:
+    from osdc.model.errors import OsdcError
+    from osdc.operations.infrastructure import backend
+
+    done, failures = [], []
+    for cluster_id in cluster_ids:
+        try:
+            done.append(backend.bootstrap(project.cluster(cluster_id)))
+        except OsdcError as error:
+            if len(cluster_ids) == 1:
+                raise
+            failures.append(f"{cluster_id}: {error}")
+    if output_format == "json":
+        output.print_json({"clusters": [result._asdict() for result in done]})
+    else:
+        words = {True: "created", False: "exists"}
+        for one in done:
+            click.echo(
+                f"{one.cluster}: bucket {one.bucket} {words[one.bucket_created]}, "
+                f"lock table {one.table} {words[one.table_created]}, in {one.region}"
+            )
+    if failures:
+        raise OsdcError("\n".join(["not every cluster was bootstrapped", *failures]))
+
+
+@click.command()
+@click.argument("cluster")
+@format_option()
+@click.pass_obj
+def bootstrap(options: Options, cluster: str, output_format: str) -> None:
+    """Create a cluster's state bucket and the lock table."""
+    _bootstrap(_aws_project(options), [cluster], output_format)
+
+
+@click.command("bootstrap-all")
+@format_option()
+@click.pass_obj
+def bootstrap_all(options: Options, output_format: str) -> None:
+    """Bootstrap every cluster."""
+    from osdc.model.findings import FindingsError
+
+    project = _aws_project(options)
+    if not project.sources:
+        raise FindingsError(project.problems)
+    _bootstrap(project, list(project.sources), output_format)
+
+
+@click.command("wheel-bucket")
+@click.argument("cluster")
+@click.pass_obj
+def wheel_bucket(options: Options, cluster: str) -> None:
+    """Create the bucket that every pypi-cache shares, once."""
+    from osdc.operations.infrastructure.wheel_bucket import create
+
+    project = _aws_project(options)
+    click.echo(create(project, project.cluster(cluster)))
+
+
+@click.command()
+@click.argument("cluster")
+@click.pass_obj
+def kubeconfig(options: Options, cluster: str) -> None:
+    """Write a cluster's own kubeconfig and print its path.
+
+    For kubectl: export KUBECONFIG=$(osdc kubeconfig CLUSTER)
+    """
+    from osdc.operations import target
+    from osdc.operations.infrastructure import eks_access
+
+    project = options.project()
+    project.source(cluster)
+    given = target.given_kubeconfig(options.access())
+    click.echo(given or eks_access.kubeconfig_for(project, cluster))
+
+
+@click.command("eks-token", hidden=True)
+@click.argument("name")
+@click.argument("region")
+def eks_token(name: str, region: str) -> None:
+    """Print a short-lived credential. The kubeconfigs that osdc writes call this."""
+    from osdc.clients.aws import eks
+
+    output.print_json(eks.exec_credential(name, region))
+
+
+@click.command("github-secret")
+@click.argument("cluster")
+@click.option("--app-id", required=True, metavar="ID", help="The App ID on the GitHub App's page.")
+@click.option(
+    "--installation-id",
+    required=True,
+    type=click.IntRange(min=1),
+    metavar="ID",
+    help="The number that ends the installation's URL.",
+)
+@click.option(
+    "--private-key",
+    required=True,
+    type=click.File("rb"),
+    metavar="FILE",
+    help="The App's .pem file, or - for standard input.",
+)
+@click.pass_obj
+def github_secret(
+    options: Options, cluster: str, app_id: str, installation_id: int, private_key: IO[bytes]
+) -> None:
+    """Store a GitHub App's credentials in a cluster."""
+    from osdc.operations import target
+    from osdc.operations.infrastructure.github_secret import app_secret, store
+
+    project = options.project()
+    secret = app_secret(project.cluster(cluster), app_id, installation_id, private_key.read())
+    with target.connect(options.access(), project, cluster) as reached:
+        verb = "Replaced" if store(reached.client, secret) else "Created"
+    click.echo("{} the Secret {namespace}/{name}".format(verb, **secret["metadata"]))
+
+
+@click.command()
+@click.argument("cluster")
+@format_option()
+@click.pass_obj
+def plan(options: Options, cluster: str, output_format: str) -> None:
+    """Show what OpenTofu would change in AWS, and change nothing."""
+    from osdc.clients import terminal
+    from osdc.model.findings import FindingsError
+    from osdc.operations.infrastructure import preflight, roots
+
+    project = _aws_project(options)
+    chosen = project.cluster(cluster)
+    if problems := preflight.check_access(chosen):
+        raise FindingsError(problems)
+    reports = []
+    for planned in roots.plan_cluster(project, chosen):
+        if output_format == "text":
+            click.echo(f"== {planned.name} ==\n{planned.text}\n")
+        losses = roots.losses(planned.changes)
+        for loss in losses:
+            terminal.warn(f"{planned.name} would {loss}; a deploy needs --allow-destroy for that")
+        changes = [change._asdict() for change in planned.changes]
+        reports.append({**planned._asdict(), "changes": changes, "destructive": bool(losses)})
+    if output_format == "json":
+        output.print_json({"roots": reports})
+
+
+@click.command("force-unlock")
+@click.argument("cluster")
+@click.argument("slot", metavar="base|MODULE")
+@click.argument("lock_id")
+@click.pass_obj
+def force_unlock(options: Options, cluster: str, slot: str, lock_id: str) -> None:
+    """Remove the state lock that a dead run left behind."""
+    from osdc.operations.infrastructure import backend
+
+    if not (cluster and slot and lock_id):
+        raise click.UsageError("no argument may be empty")
+    if slot == "eks":
+        raise click.UsageError("the state of eks is named `base`")
+    project = _aws_project(options)
+    backend.force_unlock(project, project.cluster(cluster), slot, lock_id)
+    click.echo(f"Removed the lock {lock_id}")
+
+
+@click.command()
+@click.argument("cluster")
+@click.option("--empty-harbor-bucket", is_flag=True, help="Also delete the images in Harbor.")
+@click.option(
+    "--unreachable", is_flag=True, help="The API server is lost: do not ask it for NodeClaims."
+)
+@format_option()
+@click.pass_obj
+def destroy(
+    options: Options, cluster: str, empty_harbor_bucket: bool, unreachable: bool, output_format: str
+) -> None:
+    """Destroy a cluster and its AWS resources.
+
+    Asks twice. Without a terminal, set OSDC_CONFIRM=yes and OSDC_CONFIRM_BASE=destroy.
+    """
+    from osdc.operations.infrastructure.destroy import destroy as run
+
+    project = _aws_project(options)
+    result = run(
+        options.access(),
+        project,
+        project.cluster(cluster),
+        unreachable=unreachable,
+        empty=empty_harbor_bucket,
+    )
+    if output_format == "json":
+        output.print_json(result)
+        return
+    click.echo(f"Destroyed roots: {', '.join(result['roots']) or 'none'}")
+    click.echo(f"Terminated instances: {', '.join(result['instances']) or 'none'}")
+    kept = ["the state bucket", "the lock table", "ECR repositories", *result["volumes_left"]]
+    click.echo(f"Kept: {', '.join(kept)}")
+
+
+@click.command()
+@click.pass_obj
+def clean(options: Options) -> None:
+    """Remove the OpenTofu copies and kubeconfigs under .osdc/."""
+    from osdc.operations.infrastructure import backend
+
+    for folder in backend.clean(options.root):
+        click.echo(f"Removed {folder}")
+
+
+SECTION = "Deploy"
+COMMANDS = (
+    bootstrap,
+    bootstrap_all,
+    wheel_bucket,
+    kubeconfig,
+    eks_token,
+    github_secret,
+    plan,
+    force_unlock,
+    destroy,
+    clean,
+)

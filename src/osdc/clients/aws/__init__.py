@@ -1,0 +1,1 @@
+"""AWS, through boto3, which is imported only when a client is made."""

@@ -1,0 +1,121 @@
+data "aws_caller_identity" "current" {}
+
+locals {
+  admin_roles = toset([for name in compact(split(",", var.cluster_admin_role_names)) : basename(name)])
+  caller_role = try(regex(":assumed-role/([^/]+)/", data.aws_caller_identity.current.arn)[0], "")
+
+  service_accounts = {
+    ebs_csi = "kube-system:ebs-csi-controller-sa"
+    harbor  = "harbor-system:harbor-registry"
+  }
+
+  base = {
+    oidc_provider_arn = aws_iam_openid_connect_provider.this.arn
+    oidc_provider     = trimprefix(aws_eks_cluster.this.identity[0].oidc[0].issuer, "https://")
+  }
+}
+
+resource "aws_iam_role" "cluster" {
+  name                  = "${var.cluster_name}-cluster-role"
+  force_detach_policies = true
+
+  assume_role_policy = jsonencode({
+    Version   = "2012-10-17"
+    Statement = [{ Effect = "Allow", Action = "sts:AssumeRole", Principal = { Service = "eks.amazonaws.com" } }]
+  })
+}
+
+resource "aws_iam_role_policy_attachment" "cluster" {
+  for_each = toset(["AmazonEKSClusterPolicy", "AmazonEKSVPCResourceController"])
+
+  role       = aws_iam_role.cluster.name
+  policy_arn = "${local.arn}:iam::aws:policy/${each.key}"
+}
+
+resource "aws_kms_key" "secrets" {
+  description             = "Encrypts the Kubernetes Secrets of ${var.cluster_name}"
+  enable_key_rotation     = true
+  deletion_window_in_days = 30
+}
+
+resource "aws_kms_alias" "secrets" {
+  name          = "alias/${var.cluster_name}-eks-secrets"
+  target_key_id = aws_kms_key.secrets.key_id
+}
+
+resource "aws_eks_cluster" "this" {
+  name                      = var.cluster_name
+  version                   = var.eks_version
+  role_arn                  = aws_iam_role.cluster.arn
+  enabled_cluster_log_types = ["api", "audit", "authenticator", "controllerManager", "scheduler"]
+
+  vpc_config {
+    subnet_ids              = local.private_subnet_ids
+    endpoint_private_access = true
+    endpoint_public_access  = true
+    public_access_cidrs     = coalescelist(var.public_access_cidrs, ["0.0.0.0/0", "::/0"])
+  }
+
+  kubernetes_network_config {
+    ip_family = "ipv6"
+  }
+
+  encryption_config {
+    resources = ["secrets"]
+
+    provider {
+      key_arn = aws_kms_key.secrets.arn
+    }
+  }
+
+  access_config {
+    authentication_mode = coalesce(var.authentication_mode, length(local.admin_roles) > 0 ? "API_AND_CONFIG_MAP" : "CONFIG_MAP")
+
+    # The creator is an admin either way, but EKS's own entry for it would collide with ours.
+    bootstrap_cluster_creator_admin_permissions = !contains(local.admin_roles, local.caller_role)
+  }
+
+  lifecycle {
+    ignore_changes = [
+      # These count only at creation, and a change would replace the cluster.
+      access_config[0].bootstrap_cluster_creator_admin_permissions,
+      bootstrap_self_managed_addons,
+      tags["karpenter.sh/discovery"],
+      tags_all["karpenter.sh/discovery"],
+    ]
+  }
+
+  depends_on = [aws_iam_role_policy_attachment.cluster]
+}
+
+resource "aws_iam_openid_connect_provider" "this" {
+  url            = aws_eks_cluster.this.identity[0].oidc[0].issuer
+  client_id_list = ["sts.amazonaws.com"]
+}
+
+# Looked up, since a role's ARN includes its path.
+data "aws_iam_role" "admin" {
+  for_each = local.admin_roles
+
+  name = each.key
+}
+
+resource "aws_eks_access_entry" "admin" {
+  for_each = local.admin_roles
+
+  cluster_name  = aws_eks_cluster.this.name
+  principal_arn = data.aws_iam_role.admin[each.key].arn
+  type          = "STANDARD"
+}
+
+resource "aws_eks_access_policy_association" "admin" {
+  for_each = local.admin_roles
+
+  cluster_name  = aws_eks_cluster.this.name
+  principal_arn = aws_eks_access_entry.admin[each.key].principal_arn
+  policy_arn    = "${local.arn}:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy"
+
+  access_scope {
+    type = "cluster"
+  }
+}

@@ -1,0 +1,120 @@
+variable "wheel_bucket" {
+  description = "The bucket of built wheels that all clusters share. Without one, the roles may do nothing."
+  type        = string
+  default     = null
+}
+
+variable "namespace" {
+  description = "The namespace of the cache's pods."
+  type        = string
+  default     = "pypi-cache"
+}
+
+locals {
+  service_accounts = {
+    efs_csi         = "kube-system:efs-csi-controller-sa"
+    wants_collector = "${var.namespace}:pypi-wants-collector"
+    wheel_syncer    = "${var.namespace}:pypi-wheel-syncer"
+  }
+
+  buckets = toset([for name in compact([var.wheel_bucket]) : "${local.arn}:s3:::${name}"])
+}
+
+resource "aws_efs_file_system" "wheels" {
+  encrypted        = true
+  performance_mode = "generalPurpose"
+  throughput_mode  = "elastic"
+  tags             = { Name = "${var.cluster_name}-pypi-cache" }
+}
+
+resource "aws_security_group" "efs" {
+  name_prefix = "${var.cluster_name}-pypi-cache-efs-"
+  description = "NFS from the cluster's nodes"
+  vpc_id      = local.base.vpc_id
+
+  ingress {
+    protocol        = "tcp"
+    from_port       = 2049
+    to_port         = 2049
+    security_groups = [local.base.cluster_security_group_id]
+  }
+
+  lifecycle {
+    # EC2 cannot change them, so a group that was taken over would be replaced.
+    ignore_changes = [name, name_prefix, description]
+  }
+}
+
+resource "aws_efs_mount_target" "wheels" {
+  for_each = toset(local.base.private_subnet_ids)
+
+  file_system_id  = aws_efs_file_system.wheels.id
+  subnet_id       = each.key
+  security_groups = [aws_security_group.efs.id]
+}
+
+resource "aws_iam_role" "efs_csi" {
+  name                  = "${var.cluster_name}-efs-csi-driver-role"
+  assume_role_policy    = local.trust.efs_csi
+  force_detach_policies = true
+}
+
+resource "aws_iam_role_policy_attachment" "efs_csi" {
+  role       = aws_iam_role.efs_csi.name
+  policy_arn = "${local.arn}:iam::aws:policy/service-role/AmazonEFSCSIDriverPolicy"
+}
+
+resource "aws_eks_addon" "efs_csi" {
+  cluster_name                = var.cluster_name
+  addon_name                  = "aws-efs-csi-driver"
+  addon_version               = "v3.2.0-eksbuild.1"
+  service_account_role_arn    = aws_iam_role.efs_csi.arn
+  resolve_conflicts_on_create = "OVERWRITE"
+  resolve_conflicts_on_update = "PRESERVE"
+
+  depends_on = [aws_iam_role_policy_attachment.efs_csi]
+}
+
+resource "aws_iam_role" "wants_collector" {
+  name                  = "${var.cluster_name}-pypi-wants-collector-role"
+  assume_role_policy    = local.trust.wants_collector
+  force_detach_policies = true
+}
+
+# It cannot write a wheel, which every cluster would then install. Listing makes S3 say 404, not 403.
+resource "aws_iam_role_policy" "wants_collector" {
+  for_each = local.buckets
+
+  name = "report-wants"
+  role = aws_iam_role.wants_collector.name
+
+  policy = jsonencode({
+    Version = "2012-10-17"
+    Statement = [
+      { Effect = "Allow", Action = "s3:ListBucket", Resource = each.key },
+      { Effect = "Allow", Action = "s3:GetObject", Resource = [for key in ["wants/*", "prebuilt-cache.txt", "needbuild.txt"] : "${each.key}/${key}"] },
+      { Effect = "Allow", Action = "s3:PutObject", Resource = ["${each.key}/wants/${var.cluster_id}.txt", "${each.key}/prebuilt-cache.txt"] },
+    ]
+  })
+}
+
+resource "aws_iam_role" "wheel_syncer" {
+  name                  = "${var.cluster_name}-pypi-wheel-syncer-role"
+  assume_role_policy    = local.trust.wheel_syncer
+  force_detach_policies = true
+}
+
+resource "aws_iam_role_policy" "wheel_syncer" {
+  for_each = local.buckets
+
+  name = "read-wheels"
+  role = aws_iam_role.wheel_syncer.name
+
+  policy = jsonencode({
+    Version = "2012-10-17"
+    Statement = [
+      { Effect = "Allow", Action = "s3:ListBucket", Resource = each.key },
+      { Effect = "Allow", Action = "s3:GetObject", Resource = "${each.key}/*.whl" },
+    ]
+  })
+}
