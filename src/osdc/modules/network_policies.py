@@ -17,7 +17,9 @@ def from_pods(labels: Mapping[str, str]) -> Manifest:
 
 
 def allow(ports: Sequence[int], *peers: Manifest) -> Manifest:
-    return {"from": list(peers), "ports": [{"protocol": "TCP", "port": port} for port in ports]}
+    """Without `peers`, allow everyone."""
+    tcp = [{"protocol": "TCP", "port": port} for port in ports]
+    return objects.present({"from": list(peers), "ports": tcp})
 
 
 def ingress(name: str, namespace: str, labels: Mapping[str, str], *rules: Manifest) -> Manifest:

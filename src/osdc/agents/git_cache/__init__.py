@@ -1,0 +1,1 @@
+"""The two tiers of the git cache. Standard library only: they ship in a ConfigMap."""

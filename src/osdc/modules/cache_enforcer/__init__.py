@@ -1,0 +1,1 @@
+"""Firewall rules that make jobs use Harbor and the package cache."""

@@ -1,0 +1,1 @@
+"""A Python package index that merges your own wheels with a cached public index."""
