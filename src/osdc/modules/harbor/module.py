@@ -13,7 +13,7 @@ _ROLE = facts.role_arn("base.harbor_role_arn")
 
 
 def _step(function: str) -> Step:
-    return Step(name=function.replace("_", "-"), function=f"harbor.steps:{function}")
+    return Step(name=function.replace("_", "-"), function=f"osdc.modules.harbor.steps:{function}")
 
 
 def _workloads(settings: HarborSettings) -> Iterator[Provided]:

@@ -60,7 +60,7 @@ def chart_values(cluster: Cluster, facts: Facts) -> Manifest:
         "existingSecretAdminPassword": registries.ADMIN_SECRET,
         "existingSecretAdminPasswordKey": registries.PASSWORD_KEY,
         "persistence": _persistence(cluster.region, facts[_BUCKET]),
-        # The job service's volume attaches to one node at a time.
+        # The job service's volume attaches to one node at a time. This covers the registry too.
         "updateStrategy": {"type": "Recreate"},
         "cache": {"enabled": True, "expireHours": 24},
         "metrics": {"enabled": True},

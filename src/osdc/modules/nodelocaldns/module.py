@@ -102,7 +102,7 @@ def render(context: RenderContext) -> Iterator[Rendered]:
     corefile = Template(asset(__file__, "Corefile")).substitute(
         local=_LOCAL_ADDRESS, kube_dns=context.facts[KUBE_DNS_ADDRESS]
     )
-    learn = "nodelocaldns.steps:learn_addresses"
+    learn = "osdc.modules.nodelocaldns.steps:learn_addresses"
     yield Step(name="check-kube-dns", function=learn, needs="api")
     yield from _services()
     yield Step(name="learn-dns-addresses", function=learn, needs="api")
