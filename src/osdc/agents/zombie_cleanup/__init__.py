@@ -1,0 +1,1 @@
+"""Delete the pods among the runners that have outlived any job. In doubt, keep."""

@@ -1,0 +1,126 @@
+"""One run: judge every pod, then look at each zombie again and delete it."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+
+from osdc.agents import upkeep
+from osdc.agents.upkeep import log
+from osdc.agents.zombie_cleanup import metrics, verdicts
+from osdc.agents.zombie_cleanup.verdicts import Judge, Pod, Runner, Settings, Verdict
+from osdc.clients.kube import kinds
+from osdc.clients.kube.client import KubeClient
+from osdc.clients.kube.errors import KubeError
+
+_COUNTED = {
+    Verdict.MANAGED: "pods_managed_skipped",
+    Verdict.BUSY_RUNNER: "runner_pods_busy_skipped",
+    Verdict.JOB_OF_LIVE_RUNNER: "job_pods_protected",
+    Verdict.CANNOT_TELL: "failsafe_protected",
+}
+
+
+class Sweep:
+    def __init__(
+        self, client: KubeClient, settings: Settings, clock: Callable[[], float] = time.time
+    ) -> None:
+        self._client = client
+        self._settings = settings
+        self._namespace = settings.target_namespace
+        self._clock = clock
+        self.figures: dict[str, float] = defaultdict(float)
+
+    def run(self) -> bool:
+        """Tell whether the run could do all that it should."""
+        pods = self._pods()
+        zombies = self._find(pods)
+        most = verdicts.most_deletions(len(pods))
+        self.figures["pods_skipped"] = len(zombies[most:])
+        log.info("pods: %d; zombies: %d; most for one run: %d", len(pods), len(zombies), most)
+        for zombie in zombies[:most]:
+            self._remove(zombie)
+        return not (self.figures["pods_failed"] or self.figures["ephemeralrunner_read_errors"])
+
+    def _pods(self, labels: str = "", fields: str = "") -> list[Pod]:
+        return self._client.list_as(Pod, kinds.POD, self._namespace, labels=labels, fields=fields)
+
+    def _runners(self, fields: str = "") -> list[Runner]:
+        return self._client.list_as(Runner, kinds.RUNNER, self._namespace, fields=fields)
+
+    def _find(self, pods: list[Pod]) -> list[Pod]:
+        """Return the zombies, oldest first."""
+        try:
+            runners = self._runners()
+        except KubeError as error:
+            log.error("keeping every pod, as it is unknown which runners have a job: %s", error)
+            self.figures["ephemeralrunner_read_errors"] += 1
+            runners = None
+        now = self._clock()
+        judge = Judge(pods, runners, self._settings, now)
+        zombies = []
+        for pod in sorted(pods, key=lambda pod: -pod.age_hours(now)):
+            verdict = judge.verdict(pod)
+            if verdict.deletes:
+                zombies.append(pod)
+            elif verdict in _COUNTED:
+                self.figures[_COUNTED[verdict]] += 1
+        self.figures.update(
+            pods_total=len(pods),
+            zombies_found=len(zombies),
+            oldest_zombie_age_hours=zombies[0].age_hours(now) if zombies else 0,
+        )
+        return zombies
+
+    def _second_look(self, zombie: Pod) -> Verdict:
+        """An idle runner may take a job at any age, also since the first look."""
+        name = zombie.metadata.name
+        itself = self._pods(fields=f"metadata.name={name}")
+        if not itself:
+            return Verdict.WITHIN_LIMIT
+        related = self._pods(labels=f"{verdicts.JOB_POD_LABEL}={name}")
+        if zombie.runner_name:
+            related += self._pods(fields=f"metadata.name={zombie.runner_name}")
+        runners = self._runners(f"metadata.name={name}")
+        return Judge(itself + related, runners, self._settings, self._clock()).verdict(itself[0])
+
+    def _remove(self, zombie: Pod) -> None:
+        name = zombie.metadata.name
+        try:
+            verdict = self._second_look(zombie)
+        except KubeError as error:
+            log.warning("cannot look at %s again: %s", name, error)
+            verdict = Verdict.CANNOT_TELL
+        about = f"{name}, {zombie.status.phase} and {zombie.age_hours(self._clock()):.1f} h old"
+        if not verdict.deletes:
+            log.info("kept %s after a second look", name)
+            self.figures["recheck_skipped"] += 1
+        elif self._settings.dry_run:
+            log.info("would delete %s", about)
+        elif self._delete(zombie):
+            log.info("deleted %s", about)
+            self.figures["busy_hardcap_deletions_total"] += verdict is Verdict.BUSY_TOO_LONG
+
+    def _delete(self, zombie: Pod) -> bool:
+        metadata = zombie.metadata
+        try:
+            self._client.delete(kinds.POD, metadata.name, self._namespace, uid=metadata.uid)
+        except KubeError as error:
+            log.error("cannot delete %s: %s", metadata.name, error)
+            # A conflict means that a new pod has taken the name.
+            self.figures["recheck_skipped" if error.status == 409 else "pods_failed"] += 1
+            return False
+        self.figures["pods_deleted"] += 1
+        return True
+
+
+def run(settings: Settings) -> bool:
+    started, succeeded = time.monotonic(), False
+    with upkeep.connect() as client:
+        sweep = Sweep(client, settings)
+        try:
+            succeeded = sweep.run()
+        finally:
+            if settings.pushgateway_url:
+                figures = {**sweep.figures, "duration_seconds": time.monotonic() - started}
+                metrics.push(settings.pushgateway_url, figures, succeeded=succeeded)
+    return succeeded

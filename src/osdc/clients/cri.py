@@ -1,0 +1,56 @@
+"""A node's container runtime, through the Container Runtime Interface (`runtime.v1`)."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from osdc.clients import grpc
+
+# Field numbers of k8s.io/cri-api.
+_LISTED = _SPEC = _SPEC_NAME = 1
+_IMAGE_ID, _IMAGE_TAGS, _IMAGE_DIGESTS, _IMAGE_SIZE, _IMAGE_PINNED = 1, 2, 3, 4, 8
+_CONTAINER_SPEC, _CONTAINER_IMAGE_REF, _CONTAINER_IMAGE_ID = 4, 5, 10
+
+
+class Image(NamedTuple):
+    id: str
+    names: tuple[str, ...]
+    size: int
+    pinned: bool
+
+
+class ContainerRuntime:
+    """Every method raises GrpcError if the runtime refuses or does not answer in time."""
+
+    def __init__(self, socket: Path, timeout: float = 120) -> None:
+        self._socket = socket
+        self._timeout = timeout
+
+    def images(self) -> list[Image]:
+        return [
+            Image(
+                fields[_IMAGE_ID][0].decode(),
+                tuple(name.decode() for name in (*fields[_IMAGE_TAGS], *fields[_IMAGE_DIGESTS])),
+                sum(fields[_IMAGE_SIZE]),
+                any(fields[_IMAGE_PINNED]),
+            )
+            for fields in map(grpc.decode_fields, self._list("ImageService/ListImages"))
+        ]
+
+    def images_in_use(self) -> set[str]:
+        """Return the ids and names by which containers, running or not, refer to their images."""
+        used: list[bytes] = []
+        for fields in map(grpc.decode_fields, self._list("RuntimeService/ListContainers")):
+            used += fields[_CONTAINER_IMAGE_REF] + fields[_CONTAINER_IMAGE_ID]
+            for spec in fields[_CONTAINER_SPEC]:
+                used += grpc.decode_fields(spec)[_SPEC_NAME]
+        return {name.decode() for name in used}
+
+    def remove_image(self, image_id: str) -> None:
+        spec = grpc.encode_field(_SPEC_NAME, image_id.encode())
+        self._call("ImageService/RemoveImage", grpc.encode_field(_SPEC, spec))
+
+    def _list(self, method: str) -> list[bytes]:
+        return grpc.decode_fields(self._call(method))[_LISTED]
+
+    def _call(self, method: str, message: bytes = b"") -> bytes:
+        return grpc.call(self._socket, f"/runtime.v1.{method}", message, timeout=self._timeout)
