@@ -17,6 +17,8 @@ from osdc.sandbox.control_plane import API_SERVER, ETCD, PROGRAMS, ControlPlane,
 from osdc.sandbox.processes import WATCHMAN
 
 STAND_INS = "stand-ins"
+REAL_PARTS = "etcd, kube-apiserver, kube-scheduler and kube-controller-manager"
+STAND_IN_PARTS = "the kubelet, Karpenter and EC2, ARC and GitHub, KEDA, volumes"
 
 Parts = Literal["api-server", "bare", "all"]
 Outcome = Literal["started", "recovered", "running"]
@@ -145,13 +147,15 @@ def down(root: Path) -> bool:
     return existed
 
 
-def running(root: Path) -> ControlPlane:
+def running(root: Path, *, with_stand_ins: bool = False) -> ControlPlane:
     """Return the project's sandbox, which must be up."""
     plane = ControlPlane(root)
     if not plane.kubeconfig.exists():
         raise OsdcError(f"no sandbox is up in {root}; start one with `osdc sandbox up`")
-    if not plane.processes.pid(API_SERVER):
+    if not all(map(plane.processes.pid, (ETCD, API_SERVER))):
         raise OsdcError(f"the sandbox in {root} has stopped; `osdc sandbox up` brings it back")
+    if with_stand_ins and not plane.processes.pid(STAND_INS):
+        raise OsdcError("the sandbox's stand-ins are not running; run `osdc sandbox up`, not bare")
     return plane
 
 

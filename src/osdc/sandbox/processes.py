@@ -14,7 +14,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
@@ -68,7 +68,9 @@ class Processes:
         name: str,
         command: Sequence[str | Path],
         env: Mapping[str, str] | None = None,
+        *,
         stdin: int = subprocess.DEVNULL,
+        on_exit: Callable[[], None] = lambda: None,
     ) -> None:
         """Start a program with our environment, or else with `env`."""
         self._pids.mkdir(exist_ok=True)
@@ -88,7 +90,12 @@ class Processes:
                 pass_fds=[pid_file.fileno()],
                 start_new_session=True,
             )
-        threading.Thread(target=child.wait, name=f"reap-{name}", daemon=True).start()
+
+        def reap() -> None:
+            child.wait()
+            on_exit()
+
+        threading.Thread(target=reap, name=f"reap-{name}", daemon=True).start()
         while child.returncode is None and not (self._pids / name).stat().st_size:
             time.sleep(0.001)
 

@@ -1,10 +1,23 @@
-"""`osdc sandbox`."""
+"""`osdc sandbox` and `osdc demo`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from osdc.cli.options import Options
+from osdc.cli import output
+from osdc.cli.options import Options, format_option
+
+if TYPE_CHECKING:
+    from osdc.sandbox.jobs import Job
+
+_MOST_JOBS = 5000
+_LONGEST_JOB_SECONDS = 7 * 24 * 3600
+_OUTCOMES = {
+    "started": "The sandbox is up",
+    "recovered": "The sandbox is up again, with the objects that it had",
+    "running": "The sandbox was up already",
+}
 
 
 @click.group()
@@ -26,7 +39,14 @@ def up(options: Options, bare: bool, crds: Path | None) -> None:
     from osdc.clients import terminal
     from osdc.sandbox import lifecycle
 
-    terminal.say(f"The sandbox is {lifecycle.up(options.root, 'bare' if bare else 'all', crds)}.")
+    outcome = lifecycle.up(options.root, "bare" if bare else "all", crds)
+    terminal.say(
+        f"{_OUTCOMES[outcome]}.\n"
+        f"  Real:       {lifecycle.REAL_PARTS}\n"
+        f"  Stand-ins:  {'none' if bare else lifecycle.STAND_IN_PARTS}\n"
+        "  Next:       osdc --sandbox deploy CLUSTER\n"
+        "  kubectl:    export KUBECONFIG=$(osdc sandbox kubeconfig)"
+    )
 
 
 @sandbox.command()
@@ -46,6 +66,82 @@ def down(options: Options) -> None:
     from osdc.sandbox import lifecycle
 
     terminal.say("The sandbox is down." if lifecycle.down(options.root) else "No sandbox was up.")
+
+
+def _print_jobs(found: "list[Job]", output_format: str) -> None:
+    if output_format == "json":
+        output.print_json({"jobs": [job.to_json() for job in found]})
+        return
+    rows = [
+        (
+            job.name,
+            job.scale_set,
+            "stuck" if job.stuck else job.state,
+            "-" if job.waited is None else f"{job.waited:.1f}s",
+            job.node or "-",
+            job.reason,
+        )
+        for job in found
+    ]
+    click.echo(output.table(("JOB", "SCALE SET", "STATE", "WAITED", "NODE", "REASON"), rows))
+
+
+@sandbox.command()
+@click.argument("runners", metavar="[RUNNER]...", nargs=-1)
+@click.option(
+    "--count",
+    type=click.IntRange(1, _MOST_JOBS),
+    default=1,
+    show_default=True,
+    metavar="N",
+    help="How many jobs for each runner.",
+)
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0, _LONGEST_JOB_SECONDS),
+    default=5,
+    show_default=True,
+    metavar="S",
+    help="How long each job runs.",
+)
+@click.option("--image", metavar="IMAGE", help="The jobs' image. One named `unpullable` is.")
+@click.option("--wait", is_flag=True, help="Wait for the jobs. Exit 1 if one fails or is stuck.")
+@format_option()
+@click.pass_obj
+def jobs(
+    options: Options,
+    runners: tuple[str, ...],
+    count: int,
+    seconds: float,
+    image: str | None,
+    wait: bool,
+    output_format: str,
+) -> None:
+    """Queue jobs at the stand-in for GitHub. With no RUNNER, list the jobs so far.
+
+    RUNNER is the name of a definition or of a scale set.
+    """
+    from osdc.clients import terminal
+    from osdc.sandbox import jobs as github
+    from osdc.sandbox import lifecycle
+
+    if not seconds >= 0:
+        raise click.BadParameter("it must be a number", param_hint="--seconds")
+    with lifecycle.running(options.root, with_stand_ins=True).connect() as client:
+        if runners:
+            found = github.queue(client, runners * count, seconds, image or github.DEFAULT_IMAGE)
+        else:
+            found = github.read(client)
+        if wait:
+            found = github.wait(
+                client,
+                found,
+                on_change=lambda job: terminal.say(str(job)),
+                check=lambda: lifecycle.running(options.root, with_stand_ins=True),
+            )
+    _print_jobs(found, output_format)
+    if wait:
+        github.require_success(found)
 
 
 SECTION = "Try it locally"

@@ -2,7 +2,14 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+)
 
 from osdc.config.settings import InvalidValue, Settings
 from osdc.config.values import (
@@ -17,9 +24,16 @@ from osdc.config.values import (
     matching,
 )
 from osdc.model import instances, names
+from osdc.modules.arc_runners.schedule import WarmWindow
 from osdc.modules.arc_runners.settings import FreshMultiplier
 
 DEFAULT_CAP = "default"
+
+
+def _as_list(written: Any, info: ValidationInfo) -> Any:
+    # A lone window is read here, so that its faults keep their own lines.
+    lone = isinstance(written, dict)
+    return [WarmWindow.model_validate(written, context=info.context)] if lone else written
 
 
 class Runner(Settings):
@@ -48,6 +62,11 @@ class Runner(Settings):
     """A cap on concurrent jobs: a number, or a map of `default` and cluster ids. Default: none."""
     proactive_capacity: Count = 0
     """How many jobs to keep room for, ahead of demand."""
+    warm_schedule: Annotated[
+        tuple[WarmWindow, ...],
+        BeforeValidator(_as_list, json_schema_input_type=tuple[WarmWindow, ...] | WarmWindow),
+    ] = ()
+    """On stock ARC: one or more windows of the week with more room than that. Needs `keda`."""
     max_burst_capacity: Count = 0
     """On the fork: the most jobs to prepare room for at once. 0 is no limit."""
     hud_failure_base_capacity: Count = 0

@@ -8,7 +8,7 @@ from osdc.model.findings import Finding
 from osdc.model.manifests import Manifest
 from osdc.modules import facts, objects
 from osdc.modules.arc.settings import ArcSettings
-from osdc.modules.arc_runners import listener, resolve, runner_pod
+from osdc.modules.arc_runners import listener, placeholders, resolve, runner_pod
 from osdc.modules.arc_runners.definitions import DEFAULT_CAP, RunnerFile
 from osdc.modules.arc_runners.job_pod import job_pod
 from osdc.modules.arc_runners.resolve import ScaleSet
@@ -71,11 +71,13 @@ def render(context: RenderContext) -> Iterator[Rendered]:
         yield Defined(
             objects.config_map(scale_set.hook_config_map, names.RUNNER_NAMESPACE, files), origin
         )
+        yield from (Defined(manifest, origin) for manifest in placeholders.render(scale_set))
 
 
 def validate(project: Project, cluster: Cluster, module: str) -> Iterator[Finding]:
     for scale_set in resolve.module_scale_sets(project, cluster, module):
         runner = scale_set.runner
+        yield from placeholders.validate(scale_set, cluster)
         for key in runner.max_runners if isinstance(runner.max_runners, dict) else ():
             if key != DEFAULT_CAP and key not in project.sources:
                 message = f"max_runners of {runner.name} names {key}, which is not a cluster"
@@ -90,7 +92,8 @@ def validate(project: Project, cluster: Cluster, module: str) -> Iterator[Findin
         key = max(floors, key=floors.__getitem__)
         if 0 < burst < floors[key]:
             message = f"max_burst_capacity of {runner.name} is {burst}, below its {key}"
-            fix = f"raise it to {max(runner.proactive_capacity, runner.hud_failure_base_capacity)}, or lower {key}"
+            enough = max(runner.proactive_capacity, runner.hud_failure_base_capacity)
+            fix = f"raise it to {enough}, or lower {key}"
             origin = runner.origin("max_burst_capacity")
             yield Finding("burst-below-floor", "error", message, fix, origin, subject=runner.name)
 

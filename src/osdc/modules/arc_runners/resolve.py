@@ -1,11 +1,13 @@
-"""From runner definitions to what each cluster offers. Deploy and resume both take caps from here."""
+"""From runner definitions to what each cluster offers. Deploy and resume take caps from here."""
 
 from dataclasses import dataclass
 
 from osdc.config.project import Cluster, Project
 from osdc.model import arc
 from osdc.model.manifests import dig
+from osdc.modules.arc.settings import ArcSettings
 from osdc.modules.arc_runners.definitions import DEFAULT_CAP, Runner, RunnerFile
+from osdc.modules.arc_runners.schedule import WarmWindow
 from osdc.modules.arc_runners.settings import RunnerModuleSettings, RunnersSettings
 from osdc.modules.nodepools import resolve as pools
 
@@ -25,6 +27,10 @@ class ScaleSet:
     max_runners: int | None
     """None is no cap."""
     proactive: int
+    warm: int
+    """On stock ARC: how many jobs our placeholders keep room for at all times."""
+    warm_windows: tuple[tuple[WarmWindow, int], ...]
+    """On stock ARC: when they keep room for more, and for how many."""
     hud_base: int
     fresh_multiplier: float
 
@@ -57,6 +63,19 @@ def _cap(runner: Runner, cluster: Cluster) -> int | None:
     return caps.get(cluster.id, caps[DEFAULT_CAP]) if isinstance(caps, dict) else caps
 
 
+def _warmth(runner: Runner, *limits: int | None) -> tuple[int, tuple[tuple[WarmWindow, int], ...]]:
+    """Return the room to keep always, and the windows that raise it, within these limits."""
+
+    def limited(count: int) -> int:
+        return min([count, *(limit for limit in limits if limit is not None)])
+
+    counts = [(window, limited(window.count)) for window in runner.warm_schedule]
+    # KEDA refuses a window that never closes.
+    endless = [count for window, count in counts if len(set(window.cron())) == 1]
+    always = max([limited(runner.proactive_capacity), *endless])
+    return always, tuple((window, count) for window, count in counts if count > always)
+
+
 def _exclusions(project: Project, cluster: Cluster) -> tuple[set[str], set[str]]:
     """Return the instance types and the fleets that the cluster's region lacks."""
     in_base_module = pools.defined_pools(project, "nodepools")
@@ -72,6 +91,7 @@ def module_scale_sets(project: Project, cluster: Cluster, module: str) -> list[S
     settings = cluster.settings(RunnersSettings)
     multiplier = cluster.settings(RunnerModuleSettings, module).capacity_aware_fresh_multiplier
     ceiling = cluster.general.proactive_capacity_max
+    is_fork = cluster.settings(ArcSettings).is_fork
     absent_types, absent_fleets = _exclusions(project, cluster)
     scale_sets = []
     for runner in runners:
@@ -79,6 +99,8 @@ def module_scale_sets(project: Project, cluster: Cluster, module: str) -> list[S
         closed = excluded or cluster.general.pause_runners
         scheduler = runner.scheduler_name or settings.scheduler_name or ""
         proactive = 0 if excluded else runner.proactive_capacity
+        cap = 0 if closed else _cap(runner, cluster)
+        warm, windows = (0, ()) if is_fork else _warmth(runner, ceiling, cap)
         scale_sets.append(
             ScaleSet(
                 runner=runner,
@@ -87,8 +109,10 @@ def module_scale_sets(project: Project, cluster: Cluster, module: str) -> list[S
                 group=_group(runner, settings),
                 scheduler=scheduler if scheduler in cluster.modules else "",
                 excluded=excluded,
-                max_runners=0 if closed else _cap(runner, cluster),
+                max_runners=cap,
                 proactive=proactive if ceiling is None else min(proactive, ceiling),
+                warm=warm,
+                warm_windows=windows,
                 hud_base=0 if closed else runner.hud_failure_base_capacity,
                 fresh_multiplier=multiplier
                 if runner.fresh_multiplier is None

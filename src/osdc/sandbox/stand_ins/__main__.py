@@ -1,9 +1,57 @@
-"""Run the stand-ins."""
+"""Run the stand-ins until a signal comes. Takes the project folder and a file to touch."""
 
+import logging
 import signal
 import sys
+import threading
 from pathlib import Path
 
+from osdc.clients.kube import kinds
+from osdc.sandbox import registrations
+from osdc.sandbox.control_plane import ControlPlane
+from osdc.sandbox.stand_ins.arc.controller import Arc
+from osdc.sandbox.stand_ins.hosts import Hosts
+from osdc.sandbox.stand_ins.karpenter.controller import Karpenter
+from osdc.sandbox.stand_ins.keda import Keda
+from osdc.sandbox.stand_ins.kubelet import Kubelet
+from osdc.sandbox.stand_ins.volumes import VOLUME, Volumes
+from osdc.sandbox.stand_ins.world import World, log
+
+_WATCHED = (
+    *(kinds.POD, kinds.NODE, kinds.CONFIG_MAP, kinds.DEPLOYMENT, kinds.DAEMON_SET),
+    *(VOLUME, kinds.VOLUME_CLAIM, kinds.SCALED_OBJECT),
+    *(kinds.NODE_POOL, kinds.NODE_CLASS, kinds.NODE_CLAIM),
+    *(kinds.SCALE_SET, kinds.LISTENER, kinds.RUNNER_SET, kinds.RUNNER),
+)
+
+
+def run(plane: ControlPlane, ready: Path) -> None:
+    # Each pass tries again, so a request that fails must not hold up the others.
+    world = World(plane.connect(attempts=1), _WATCHED)
+    registrations.prepare(world.client)
+    world.start()
+    hosts = Hosts(world, plane)
+    # ARC's comes last: it tells each job what the others found in the way of its pods.
+    stand_ins = (Kubelet(world), hosts, Volumes(world), Keda(world), Karpenter(world), Arc(world))
+    stopping = threading.Event()
+
+    def stop(*_: object) -> None:
+        stopping.set()
+        world.wake()
+
+    signal.signal(signal.SIGTERM, stop)
+    ready.touch()
+    while not stopping.is_set():
+        world.next_pass()
+        for stand_in in stand_ins:
+            with world.handling(
+                {"kind": "stand-in", "metadata": {"name": type(stand_in).__name__}}
+            ):
+                stand_in.reconcile()
+    hosts.stop()
+
+
 if __name__ == "__main__":
-    Path(sys.argv[2]).touch()
-    signal.pause()
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    log.setLevel(logging.INFO)
+    run(ControlPlane(Path(sys.argv[1])), Path(sys.argv[2]))

@@ -1,0 +1,189 @@
+"""Queue jobs at the sandbox's GitHub, and follow them. Each job is a ConfigMap."""
+
+import queue as queues
+import secrets
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Literal
+
+import msgspec
+
+from osdc.clients.kube import kinds
+from osdc.clients.kube.client import KubeClient
+from osdc.clients.kube.errors import KindMissing
+from osdc.clients.kube.mirror import Mirror
+from osdc.model import names, wording
+from osdc.model.errors import OsdcError
+from osdc.model.manifests import Manifest, dig
+from osdc.modules import objects
+from osdc.sandbox import marks
+
+LABEL = "sandbox.osdc.io/job"
+DEFAULT_IMAGE = "sandbox.invalid/job:latest"
+PATIENCE_SECONDS = 8.0
+"""How long a job must be stuck before `wait` gives up on it. A restart looks stuck, briefly."""
+
+_FILE = "job.json"
+_CHECK_SECONDS = 0.5
+
+State = Literal["queued", "preparing", "running", "succeeded", "failed"]
+
+
+class Job(msgspec.Struct, frozen=True, kw_only=True):
+    version: Literal[1] = 1
+    name: str
+    scale_set: str
+    seconds: float
+    image: str = DEFAULT_IMAGE
+    state: State = "queued"
+    reason: str = ""
+    """Why it waits, or why it failed."""
+    stuck: bool = False
+    """Whether it will go on waiting until someone changes the cluster."""
+    runner: str = ""
+    pod: str = ""
+    node: str = ""
+    fleet: str = ""
+    instance_type: str = ""
+    queued_at: float
+    assigned_at: float | None = None
+    started_at: float | None = None
+    finished_at: float | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.state in {"succeeded", "failed"}
+
+    @property
+    def waited(self) -> float | None:
+        return None if self.started_at is None else self.started_at - self.queued_at
+
+    def __str__(self) -> str:
+        where = f" on {self.node}" if self.state == "running" else ""
+        return f"{self.name} ({self.scale_set}) {self.state}{where}: {self.reason}".rstrip(": ")
+
+    def to_json(self) -> dict[str, object]:
+        return {key: v for key, v in msgspec.structs.asdict(self).items() if key != "version"}
+
+    def data(self) -> dict[str, str]:
+        return {_FILE: msgspec.json.encode(self).decode()}
+
+    @staticmethod
+    def parse(config_map: Manifest) -> "Job":
+        return msgspec.json.decode(config_map["data"][_FILE], type=Job)
+
+
+def _spellings(scale_set: Manifest) -> set[str]:
+    """Return a scale set's names, and that of its definition, which its ConfigMap bears."""
+    volumes = dig(scale_set, "spec", "template", "spec", "volumes", default=())
+    mounted = (dig(volume, "configMap", "name", default="") for volume in volumes)
+    return {
+        scale_set["metadata"]["name"],
+        *(name.removeprefix("arc-runner-hook-") for name in mounted if name),
+    }
+
+
+def resolve(client: KubeClient, runners: Iterable[str]) -> list[str]:
+    """Return the deployed scale set for each name of a definition or of a scale set."""
+    try:
+        deployed = client.list_objects(kinds.SCALE_SET, names.RUNNER_NAMESPACE)
+    except KindMissing:
+        deployed = []
+    if not deployed:
+        raise OsdcError("the sandbox has no scale set; run `osdc --sandbox deploy CLUSTER` first")
+    known = {name: s["metadata"]["name"] for s in deployed for name in _spellings(s)}
+    known |= {name: name for name in known.values()}
+    found = []
+    for runner in runners:
+        dashed = runner.replace("_", "-")
+        if not (scale_set := known.get(dashed) or known.get(dashed.replace(".", "-"))):
+            raise OsdcError(f"the sandbox has no runner {runner}; {wording.suggest(runner, known)}")
+        found.append(scale_set)
+    return found
+
+
+def queue(
+    client: KubeClient, runners: Iterable[str], seconds: float, image: str = DEFAULT_IMAGE
+) -> list[Job]:
+    """Queue a job for each entry of `runners`."""
+    jobs = [
+        Job(
+            name=f"job-{secrets.token_hex(5)}",
+            scale_set=scale_set,
+            seconds=seconds,
+            image=image,
+            queued_at=time.time(),
+        )
+        for scale_set in resolve(client, runners)
+    ]
+    records = [
+        objects.manifest(
+            "v1", "ConfigMap", job.name, marks.NAMESPACE, labels={LABEL: "true"}, data=job.data()
+        )
+        for job in jobs
+    ]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(client.create, records))
+    return jobs
+
+
+def read(client: KubeClient) -> list[Job]:
+    """Return every job of the sandbox, oldest first."""
+    records = client.list_objects(kinds.CONFIG_MAP, marks.NAMESPACE, labels=LABEL)
+    return sorted(map(Job.parse, records), key=lambda job: job.queued_at)
+
+
+def wait(
+    client: KubeClient,
+    jobs: Sequence[Job],
+    *,
+    patience: float = PATIENCE_SECONDS,
+    on_change: Callable[[Job], None] = lambda _job: None,
+    check: Callable[[], object] = lambda: None,
+) -> list[Job]:
+    """Return these jobs once each has finished or is stuck. `check` may end the wait by raising."""
+    latest = {job.name: job for job in jobs}
+    changed_at = dict.fromkeys(latest, time.monotonic())
+    changes: queues.SimpleQueue[Job] = queues.SimpleQueue()
+
+    def note(old: Job | None, new: Job | None) -> None:
+        if new:
+            changes.put(new)
+        elif old and not old.finished:
+            changes.put(msgspec.structs.replace(old, state="failed", reason="it was cancelled"))
+
+    def settled(job: Job) -> bool:
+        return job.finished or (job.stuck and time.monotonic() - changed_at[job.name] >= patience)
+
+    mirror = Mirror(
+        client,
+        kinds.CONFIG_MAP,
+        lambda raw: Job.parse(msgspec.json.decode(raw)),
+        namespace=marks.NAMESPACE,
+        labels=LABEL,
+        on_change=note,
+    )
+    mirror.start()
+    try:
+        while not all(map(settled, latest.values())):
+            try:
+                job = changes.get(timeout=_CHECK_SECONDS)
+            except queues.Empty:
+                check()
+                continue
+            if (before := latest.get(job.name, job)) != job:
+                latest[job.name], changed_at[job.name] = job, time.monotonic()
+                if job.stuck or job.state != before.state:
+                    on_change(job)
+    finally:
+        mirror.stop()
+    return list(latest.values())
+
+
+def require_success(jobs: Sequence[Job]) -> None:
+    """Raise with the reasons, unless every job has succeeded."""
+    if bad := [job for job in jobs if job.state != "succeeded"]:
+        reasons = {f"{j.scale_set} {'is stuck' if j.stuck else j.state}: {j.reason}" for j in bad}
+        heading = f"{len(bad)} of {wording.count(len(jobs), 'job')} did not succeed"
+        raise OsdcError("\n  ".join([heading, *sorted(reasons)]))

@@ -1,0 +1,16 @@
+"""The names by which the stand-ins are recognised and steered."""
+
+NAMESPACE = "osdc-sandbox"
+"""Holds what GitHub would: the registered scale sets, and the jobs."""
+
+STAND_IN = "sandbox.osdc.io/stand-in"
+"""On an object: which stand-in made it."""
+RUN_SECONDS = "sandbox.osdc.io/run-seconds"
+"""On a pod: succeed after so long."""
+CRASH = "sandbox.osdc.io/crash"
+"""On a pod: crash again and again, with this message."""
+MEMORY_MODEL = "sandbox.osdc.io/memory-model"
+"""On Karpenter's Deployment: a `MemoryModel` as JSON, for what its chart and EC2 would know."""
+
+UNPULLABLE = ("unpullable", "does-not-exist", "osdc-placeholder-for-")
+"""An image whose name holds one of these cannot be pulled."""

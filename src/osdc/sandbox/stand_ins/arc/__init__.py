@@ -1,0 +1,1 @@
+"""Stands in for ARC, the container hooks and GitHub."""

@@ -1,0 +1,142 @@
+"""GitHub's side: the ids of scale sets, and each job from its runner to its result."""
+
+import time
+from typing import Any
+
+import msgspec
+
+from osdc.clients.kube import kinds
+from osdc.clients.kube.errors import KubeError
+from osdc.model import names
+from osdc.model.errors import OsdcError
+from osdc.model.manifests import Manifest, dig
+from osdc.sandbox import jobs, marks, registrations
+from osdc.sandbox.jobs import Job
+from osdc.sandbox.stand_ins import reading
+from osdc.sandbox.stand_ins.arc import hooks
+from osdc.sandbox.stand_ins.world import Obstacle, World, log
+
+_REFUSALS = {400, 403, 409, 422}
+
+
+def _loss(pod: Manifest | None, role: str) -> str:
+    """Say how a pod was lost, if it was."""
+    if pod and not reading.deleting(pod) and reading.phase(pod) != "Failed":
+        return ""
+    cause = reading.condition(pod or {}, "DisruptionTarget").get("message")
+    failed = pod and reading.phase(pod) == "Failed"
+    return f"its {role} pod {'failed' if failed else 'was deleted'}{f': {cause}' if cause else ''}"
+
+
+class GitHub:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self.open: dict[str, Job] = {}
+        """The jobs that have not finished, oldest first."""
+
+    def _registry(self) -> Manifest:
+        found = self._world.get(kinds.CONFIG_MAP, registrations.NAME, marks.NAMESPACE)
+        if found is None:
+            registrations.prepare(self._world.client)
+            raise KubeError("GitHub's record of scale sets was deleted")
+        return found
+
+    def id_of(self, scale_set: str) -> int | None:
+        return int(dig(self._registry(), "data", scale_set, default=0)) or None
+
+    def register(self, scale_set: str) -> int:
+        """Return the id of the scale set with this name, which is new only if there is none."""
+        if known := self.id_of(scale_set):
+            return known
+        new = (self.id_of(registrations.LAST_ID) or 0) + 1
+        data = dict.fromkeys((scale_set, registrations.LAST_ID), str(new))
+        self._world.patch(self._registry(), {"data": data})
+        return new
+
+    def unregister(self, scale_set: str) -> None:
+        self._world.patch(self._registry(), registrations.removal(scale_set))
+
+    def update(self, job: Job, **changes: Any) -> Job:
+        changed = msgspec.structs.replace(job, **changes)
+        record = self._world.get(kinds.CONFIG_MAP, job.name, marks.NAMESPACE)
+        if record and changed != job:
+            self._world.patch(record, {"data": changed.data()})
+            self.open[job.name] = changed
+        if changed.finished:
+            del self.open[job.name]
+            log.info(
+                "GitHub: %s on %s %s %s", job.name, job.scale_set, changed.state, changed.reason
+            )
+        return changed
+
+    def explain(self, job: Job, obstacle: Obstacle) -> None:
+        self.update(job, reason=obstacle.text, stuck=obstacle.lasting)
+
+    def pod_obstacle(self, pod: Manifest, role: str) -> Obstacle:
+        found = self._world.obstacles.get(reading.uid(pod))
+        if found and found.lasting:
+            return Obstacle(f"its {role} pod waits: {found.text}")
+        return Obstacle(f"its {role} pod is starting", lasting=False)
+
+    def assign(self, job: Job, runner: Manifest) -> None:
+        taken = {"runner": reading.name(runner), "assigned_at": time.time()}
+        self._world.set_status(runner, {"jobId": job.name, "jobDisplayName": "sandbox job"})
+        self.update(job, state="preparing", reason="", stuck=False, **taken)
+
+    def advance(self) -> None:
+        """Read the jobs, and move on those that have a runner."""
+        world, found = self._world, []
+        for record in world.all(kinds.CONFIG_MAP):
+            if jobs.LABEL in reading.labels(record):
+                with world.handling(record):
+                    found.append((Job.parse(record), record))
+        found.sort(key=lambda pair: pair[0].queued_at)
+        self.open = {job.name: job for job, _ in found if not job.finished}
+        for job, record in found:
+            if job.runner and not job.finished:
+                with world.handling(record):
+                    self._advance(job)
+
+    def _finish(self, job: Job, failure: str = "") -> None:
+        state = "failed" if failure else "succeeded"
+        self.update(job, state=state, reason=failure, stuck=False, finished_at=time.time())
+
+    def _advance(self, job: Job) -> None:
+        world = self._world
+        runner_pod = world.get(kinds.POD, job.runner, names.RUNNER_NAMESPACE)
+        pod = world.get(kinds.POD, hooks.job_pod_name(job.runner), names.RUNNER_NAMESPACE)
+        if pod and reading.labels(pod).get(hooks.RUNNER_POD) != job.runner:
+            pod = None
+        if lost := _loss(runner_pod, "runner") or (job.pod and _loss(pod, "job")):
+            self._finish(job, lost)
+        elif runner_pod and pod:
+            self._follow(job, pod, hooks.prepare_seconds(runner_pod))
+        elif runner_pod:
+            try:
+                self.update(job, pod=reading.name(hooks.start_job_pod(world, runner_pod, job)))
+            except OsdcError as error:
+                if isinstance(error, KubeError) and error.status not in _REFUSALS:
+                    raise
+                self._finish(job, f"its job pod could not be created: {error}")
+
+    def _follow(self, job: Job, pod: Manifest, prepare_seconds: int) -> None:
+        if reading.phase(pod) == "Pending":
+            obstacle = self.pod_obstacle(pod, "job")
+            if self._world.reached((job.assigned_at or 0) + prepare_seconds):
+                self._finish(job, f"not ready within {prepare_seconds} s: {obstacle.text}")
+            else:
+                self.explain(job, obstacle)
+            return
+        if job.state != "running":
+            labels = reading.labels(self._world.get(kinds.NODE, reading.node_of(pod)) or {})
+            place = {
+                "pod": reading.name(pod),
+                "node": reading.node_of(pod),
+                "fleet": labels.get(names.FLEET, ""),
+                "instance_type": labels.get(names.KUBERNETES_INSTANCE_TYPE, ""),
+            }
+            job = self.update(
+                job, state="running", reason="", stuck=False, started_at=time.time(), **place
+            )
+        if reading.phase(pod) == "Succeeded":
+            self._finish(job)

@@ -1,0 +1,149 @@
+"""Run for real the deployed programs that can run here: schedulers and the node compactor.
+
+One pod of each Deployment gets a process, with its arguments, variables and ServiceAccount.
+"""
+
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import yaml
+
+from osdc.clients import paths, programs
+from osdc.clients.kube import kinds
+from osdc.model import yaml_text
+from osdc.model.errors import OsdcError
+from osdc.model.manifests import Manifest, dig
+from osdc.sandbox import control_plane
+from osdc.sandbox.control_plane import ControlPlane
+from osdc.sandbox.stand_ins import reading
+from osdc.sandbox.stand_ins.world import Obstacle, World, log
+
+_GRACE_SECONDS = 5
+_RESTART_SECONDS = 10
+_INHERITED = ("PATH", "HOME", "PYTHON", "COVERAGE_", "TZ")
+_COMPACTOR_COMMANDS = ("osdc compactor run", "osdc.agents.compactor")
+
+
+class _Launch(NamedTuple):
+    command: list[str | Path]
+    env: dict[str, str]
+
+
+class _Hosted(NamedTuple):
+    pod_uid: str
+    started_at: float
+    schedulers: list[str]
+
+
+def _words(container: Manifest) -> list[str]:
+    return [*container.get("command", ()), *container.get("args", ())]
+
+
+def _compactor(pod: Manifest, kubeconfig: Path) -> _Launch:
+    container = pod["spec"]["containers"][0]
+    env = {name: value for name, value in os.environ.items() if name.startswith(_INHERITED)}
+    for variable in container.get("env", ()):
+        if path := dig(variable, "valueFrom", "fieldRef", "fieldPath"):
+            env[variable["name"]] = str(dig(pod, *path.split("."), default=""))
+    # A manifest must not choose what this machine's loader or Python run.
+    written = reading.variables(container)
+    env |= {name: value for name, value in written.items() if name.startswith("COMPACTOR_")}
+    env |= {
+        "HOSTNAME": reading.name(pod),
+        "COMPACTOR_METRICS_HOST": "127.0.0.1",
+        "COMPACTOR_METRICS_PORT": str(control_plane.free_port()),
+    }
+    log.info("compactor metrics: http://127.0.0.1:%s/metrics", env["COMPACTOR_METRICS_PORT"])
+    python: list[str | Path] = [sys.executable, "-P", "-m", "osdc"]
+    return _Launch([*python, "--kubeconfig", kubeconfig, "compactor", "run"], env)
+
+
+def _scheduler(config: Manifest, kubeconfig: Path) -> _Launch:
+    connection = {**config.get("clientConnection", {}), "kubeconfig": str(kubeconfig)}
+    path = kubeconfig.with_name("scheduler.yaml")
+    paths.write_atomically(path, yaml_text.dump({**config, "clientConnection": connection}))
+    program = programs.find(control_plane.SCHEDULER)
+    return _Launch([program, f"--config={path}", "--secure-port=0"], control_plane.go_environment())
+
+
+class Hosts:
+    def __init__(self, world: World, plane: ControlPlane) -> None:
+        self._world = world
+        self._plane = plane
+        self._hosted: dict[str, _Hosted] = {}
+
+    def reconcile(self) -> None:
+        world = self._world
+        pods = world.all(kinds.POD)
+        replicas = reading.grouped(
+            (
+                pod
+                for pod in pods
+                if reading.owner(pod, "kind") == "ReplicaSet" and reading.ready(pod)
+            ),
+            lambda pod: reading.owner(pod, "name").rpartition("-")[0],
+        )
+        for name, hosted in list(self._hosted.items()):
+            if hosted.pod_uid not in map(reading.uid, replicas[name]):
+                self._stop(name)
+        for name, group in replicas.items():
+            for pod in group[:1]:
+                with world.handling(pod):
+                    self._keep_running(name, pod)
+        served = {"default-scheduler"}.union(*(h.schedulers for h in self._hosted.values()))
+        for pod in pods:
+            scheduler = pod["spec"]["schedulerName"]
+            if scheduler not in served and not reading.node_of(pod):
+                world.obstacles[reading.uid(pod)] = Obstacle(f"no scheduler {scheduler} is running")
+
+    def stop(self) -> None:
+        for name in list(self._hosted):
+            self._stop(name)
+
+    def _stop(self, name: str) -> None:
+        self._plane.processes.stop([_process(name)], _GRACE_SECONDS)
+        del self._hosted[name]
+
+    def _keep_running(self, name: str, pod: Manifest) -> None:
+        world, processes = self._world, self._plane.processes
+        if hosted := self._hosted.get(name):
+            if processes.pid(_process(name)) or not world.reached(
+                hosted.started_at + _RESTART_SECONDS
+            ):
+                return
+            log.warning("%s ended; see %s", name, processes.log(_process(name)))
+        words = _words(pod["spec"]["containers"][0])
+        build: Callable[[Path], _Launch]
+        schedulers = []
+        if words and Path(words[0]).name == control_plane.SCHEDULER:
+            config = self._scheduler_config(pod)
+            schedulers = [profile["schedulerName"] for profile in config.get("profiles", ())]
+            build = partial(_scheduler, config)
+        elif any(command in " ".join(words) for command in _COMPACTOR_COMMANDS):
+            build = partial(_compactor, pod)
+        else:
+            return
+        account = pod["spec"]["serviceAccountName"]
+        launch = build(
+            self._plane.account_kubeconfig(world.client, account, reading.namespace(pod))
+        )
+        processes.start(_process(name), *launch, on_exit=world.wake)
+        self._hosted[name] = _Hosted(reading.uid(pod), world.now, schedulers)
+        log.info("started %s for the pod %s", name, reading.name(pod))
+
+    def _scheduler_config(self, pod: Manifest) -> Manifest:
+        container = pod["spec"]["containers"][0]
+        flags = dict(word.partition("=")[::2] for word in _words(container))
+        name, key = reading.mounted_file(pod, container, flags.get("--config", "")) or ("", "")
+        text = dig(self._world.get(kinds.CONFIG_MAP, name, reading.namespace(pod)), "data", key)
+        if text is None:
+            raise OsdcError("its --config names no file of a mounted ConfigMap")
+        return dict(yaml.safe_load(text))
+
+
+def _process(deployment: str) -> str:
+    return f"deployed-{deployment}"

@@ -1,0 +1,216 @@
+"""The cluster as the stand-ins see it: watched copies that already show their own writes."""
+
+import logging
+import math
+import queue
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import msgspec
+
+from osdc.clients.kube import kinds
+from osdc.clients.kube.client import KubeClient
+from osdc.clients.kube.errors import KubeError
+from osdc.clients.kube.kinds import Kind
+from osdc.clients.kube.mirror import Key, Mirror
+from osdc.model.manifests import Manifest, dig
+from osdc.sandbox.stand_ins import reading
+
+log = logging.getLogger("stand-ins")
+
+_FIELD_MANAGER = "osdc-sandbox-stand-in"
+_GATHER_SECONDS = 0.05
+_RETRY_SECONDS = 1.0
+_WATCH_SECONDS = 300
+_RACES = {404, 409}
+
+
+class Obstacle(NamedTuple):
+    """Why a pod or a job waits."""
+
+    text: str
+    lasting: bool = True
+    """Whether it stays until someone changes the cluster."""
+
+
+def _decode(kind: Kind, raw: bytes | msgspec.Raw) -> Manifest:
+    found: Manifest = msgspec.json.decode(raw)
+    found["metadata"].pop("managedFields", None)
+    return found | {"apiVersion": kind.api_version, "kind": kind.name}
+
+
+def _key(found: Manifest) -> Key:
+    return found["metadata"].get("namespace", ""), found["metadata"]["name"]
+
+
+def version(found: Manifest) -> int:
+    """Return etcd's revision. Other API servers promise no order."""
+    return int(found["metadata"]["resourceVersion"])
+
+
+class World:
+    """For one thread. A stand-in looks at all of it on each pass, and so keeps little state."""
+
+    def __init__(self, client: KubeClient, watched: Iterable[Kind]) -> None:
+        self.client = client
+        self.now = time.time()
+        self.obstacles: dict[str, Obstacle] = {}
+        """By the uid of a pod: what this pass has found in its way."""
+        self._alarm = 0.0
+        self._complaints: dict[str, str] = {}
+        self._changes: queue.SimpleQueue[tuple[Manifest | None, Manifest | None]]
+        self._changes = queue.SimpleQueue()
+        self._objects: dict[str, dict[Key, Manifest]] = {}
+        self._mirrors = [
+            Mirror(
+                client,
+                kind,
+                partial(_decode, kind),
+                on_change=lambda old, new: self._changes.put((old, new)),
+                watch_seconds=_WATCH_SECONDS,
+            )
+            for kind in watched
+        ]
+
+    def start(self) -> None:
+        for mirror in self._mirrors:
+            self._objects[mirror.kind.name] = {}
+            mirror.start()
+        for mirror in self._mirrors:
+            mirror.listed.wait()
+
+    def wake(self) -> None:
+        """Ask for a pass, from any thread or a signal handler."""
+        self._changes.put((None, None))
+
+    def next_pass(self) -> None:
+        """Sleep until an object changes or a time asked about in `reached` comes."""
+        pause = None if self._alarm == math.inf else max(0, self._alarm - time.time())
+        with suppress(queue.Empty):
+            first = self._changes.get(timeout=pause)
+            time.sleep(_GATHER_SECONDS)
+            self._take(*first)
+        for _ in range(self._changes.qsize()):
+            self._take(*self._changes.get())
+        self.now, self._alarm, self.obstacles = time.time(), math.inf, {}
+
+    def reached(self, moment: float) -> bool:
+        """Tell whether a time has come. If not, there will be a pass when it does."""
+        if moment > self.now:
+            self._alarm = min(self._alarm, moment)
+        return moment <= self.now
+
+    def _take(self, old: Manifest | None, new: Manifest | None) -> None:
+        if new:
+            self._keep(new)
+        elif old:
+            self._drop(old)
+
+    def _keep(self, new: Manifest) -> Manifest:
+        store = self._objects.get(new["kind"], {})
+        known = store.get(_key(new))
+        if known is None or version(known) <= version(new):
+            store[_key(new)] = new
+        return new
+
+    def _drop(self, old: Manifest) -> None:
+        store = self._objects[old["kind"]]
+        if dig(store.get(_key(old)), "metadata", "uid") == reading.uid(old):
+            del store[_key(old)]
+
+    def all(self, kind: Kind) -> list[Manifest]:
+        return list(self._objects[kind.name].values())
+
+    def get(self, kind: Kind, name: str, namespace: str = "") -> Manifest | None:
+        return self._objects[kind.name].get((namespace, name))
+
+    def is_down(self, deployment: str, namespace: str) -> bool:
+        """Tell whether a controller is deployed but has no ready pod. Its stand-in then rests."""
+        found = self.get(kinds.DEPLOYMENT, deployment, namespace)
+        return bool(found and not dig(found, "status", "readyReplicas"))
+
+    @contextmanager
+    def handling(self, subject: Manifest) -> Iterator[None]:
+        """Keep one object's trouble from stopping the work on the others."""
+        try:
+            yield
+        except Exception as error:  # A schemaless CRD lets any shape in.
+            if isinstance(error, KubeError):
+                self.reached(time.time() + _RETRY_SECONDS)
+            name = f"{subject['kind']} {reading.name(subject)}"
+            if self._complaints.get(name) != str(error):
+                self._complaints[name] = str(error)
+                race = isinstance(error, KubeError) and error.status in _RACES
+                level = logging.INFO if race else logging.WARNING
+                log.log(level, "%s: %s", name, error, exc_info=not isinstance(error, KubeError))
+
+    def _send(self, method: str, path: str, body: object, headers: Mapping[str, str]) -> bytes:
+        params = {"fieldManager": _FIELD_MANAGER, "fieldValidation": "Strict"}
+        return self.client.transport.request(
+            method, path, params=params, body=body, headers=headers
+        )
+
+    def create(self, manifest: Manifest, *, user: str = "") -> Manifest:
+        """Create an object, if a user is given with only that one's rights."""
+        kind = self.client.kind_of(manifest)
+        path = kind.path(manifest["metadata"].get("namespace", ""))
+        headers = {"Impersonate-User": user} if user else {}
+        return self._keep(_decode(kind, self._send("POST", path, manifest, headers)))
+
+    def patch(self, found: Manifest, change: Manifest, subresource: str = "") -> Manifest:
+        """Send a merge patch. It never reaches another object of the same name."""
+        kind = self.client.kind_of(found)
+        body = {**change, "metadata": {"uid": reading.uid(found), **change.get("metadata", {})}}
+        headers = {"Content-Type": "application/merge-patch+json"}
+        try:
+            answer = self._send("PATCH", kind.path(*_key(found), subresource), body, headers)
+        except KubeError as error:
+            if error.status == 404:
+                self._drop(found)
+            raise
+        return self._keep(_decode(kind, answer))
+
+    def replace_list(self, found: Manifest, section: str, key: str, items: list[Any]) -> Manifest:
+        """Replace a list that others write too. A rival's write makes this fail with 409."""
+        change: Manifest = {"metadata": {"resourceVersion": str(version(found))}}
+        change.setdefault(section, {})[key] = items
+        return self.patch(found, change)
+
+    def release(self, found: Manifest, *finalizers: str) -> None:
+        held = found["metadata"].get("finalizers", [])
+        if (kept := [name for name in held if name not in finalizers]) != held:
+            self.replace_list(found, "metadata", "finalizers", kept)
+
+    def set_status(self, found: Manifest, status: Manifest) -> Manifest:
+        """Write these fields of the status, if any of them differs."""
+        if all(dig(found, "status", key) == value for key, value in status.items()):
+            return found
+        return self.patch(found, {"status": status}, "status")
+
+    def delete(self, found: Manifest, *, at_once: bool = False) -> None:
+        metadata = found["metadata"]
+        if reading.deleting(found) and not (at_once and metadata.get("deletionGracePeriodSeconds")):
+            return
+        namespace, name = _key(found)
+        grace = 0 if at_once else None
+        if not self.client.delete(
+            self.client.kind_of(found), name, namespace, uid=metadata["uid"], grace_seconds=grace
+        ):
+            self._drop(found)
+        self._note_deletion(found)
+
+    def evict(self, pod: Manifest) -> None:
+        """Delete a pod if its disruption budget allows. If not, this fails with 429."""
+        body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": _key(pod)[1]}}
+        self._send("POST", kinds.POD.path(*_key(pod), "eviction"), body, {})
+        self._note_deletion(pod)
+
+    def _note_deletion(self, found: Manifest) -> None:
+        # Until the watch brings the real values.
+        pending = {"deletionTimestamp": reading.stamp(), "deletionGracePeriodSeconds": 0}
+        for copy in (found, self._objects[found["kind"]].get(_key(found))):
+            if copy and reading.uid(copy) == reading.uid(found):
+                copy["metadata"].update(pending)
