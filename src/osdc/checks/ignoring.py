@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
+from osdc.checks.catalogue import descriptions
 from osdc.config.ignores import Ignore
 from osdc.config.project import EVERY_CLUSTER, Project
 from osdc.model import wording
@@ -46,8 +47,6 @@ def _idle_entries(project: Project, used: set[int], *, conclusive: bool) -> Iter
     for scope, entries in project.ignores.items():
         clusters = tuple(project.sources) if scope == EVERY_CLUSTER else (scope,)
         for ignore in (entry for entry in entries if id(entry) not in used):
-            from osdc.checks.catalogue import descriptions
-
             origin = ignore.origin("rule")
             if ignore.rule not in descriptions():
                 message = f"check.ignore names {ignore.rule}, which is not a rule"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from osdc.checks import ignoring, own_manifests
+from osdc.checks import ignoring
 from osdc.checks.rules import RULES
 from osdc.checks.survey import ClusterView, Survey
 from osdc.config.project import Project
@@ -41,20 +41,15 @@ def _render(survey: Survey) -> Iterator[Finding]:
     offline = replace(facts.OFFLINE, run_programs=False)
     for view in survey.chosen:
         try:
-            bundle = rendering.render(survey.project, view.cluster, offline)
-            faults = own_manifests.unreadable(survey.project, bundle)
+            view.bundle = rendering.render(survey.project, view.cluster, offline)
         except FindingsError as error:
             faults = _one_collision_per_file(error.findings)
+            view.errors += faults
+            yield from (replace(fault, clusters=(view.cluster.id,)) for fault in faults)
         except (ArithmeticError, LookupError, ValueError):
             # A module may count on what its own validation has just refused.
             if not view.errors:
                 raise
-            continue
-        if not faults:
-            view.bundle = bundle
-        for fault in faults:
-            view.errors.append(fault)
-            yield replace(fault, clusters=(view.cluster.id,))
 
 
 def _one_collision_per_file(findings: Iterable[Finding]) -> list[Finding]:

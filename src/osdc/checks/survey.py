@@ -9,6 +9,7 @@ from osdc.checks import fitting
 from osdc.config.project import Cluster, Project
 from osdc.config.settings import Settings
 from osdc.model.findings import Finding, Origin
+from osdc.model.manifests import Manifest, ObjectKey
 from osdc.modules import registry
 from osdc.modules.arc_runners import resolve as runners
 from osdc.modules.arc_runners.resolve import ScaleSet
@@ -82,6 +83,14 @@ class ClusterView:
             and scale_set.runner.origin().file not in files
         ]
         return fitting.place(sound, self.bundle.offers)
+
+    def own_objects(self, kind: str) -> Iterator[tuple[Manifest, Origin]]:
+        """Yield the objects of a kind that the user's own modules bring."""
+        for module in self.bundle.modules if self.bundle else ():
+            if module.name in self.project.own_modules and not module.base:
+                for manifest in module.objects:
+                    if manifest["kind"] == kind:
+                        yield manifest, module.origins[ObjectKey.of(manifest)]
 
     def listed_at(self, module: str) -> Origin:
         """Return a module's line in `modules`; for a part of the base, the cluster's line."""

@@ -1,28 +1,49 @@
 """Types for settings: each takes the spellings that are clear and names what is ambiguous."""
 
 import re
+import unicodedata
+from dataclasses import dataclass
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, GetPydanticSchema, WithJsonSchema
 
 from osdc.config.settings import InvalidValue
 from osdc.model import instances, quantities, wording
 
-_SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,9})?) ?([A-Za-z]{0,3})", re.ASCII)
+_SIZE = re.compile(r"([0-9]{1,20}(?:\.[0-9]{1,9})?)\s*([A-Za-z]{0,3})")
 _SMALLEST_BARE_BYTES = quantities.MI
+_SMALLEST_LIKELY_MIB = 4096
 _LARGEST_SIZE = 2**60
 
 
-def matching(pattern: str, description: str) -> AfterValidator:
+@dataclass(frozen=True)
+class Form(AfterValidator):
+    """A validator that can tell editors and the reference what it takes."""
+
+    description: str = ""
+    pattern: str = ""
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> Any:
+        return {**handler(schema), "pattern": f"^(?:{self.pattern})$"}
+
+
+def matching(pattern: str, description: str) -> Form:
     """Accept only text that matches, and tell the user what would."""
-    compiled = re.compile(pattern, re.ASCII)
 
     def check(text: str) -> str:
-        if not compiled.fullmatch(text):
-            raise InvalidValue(f"{text[:80]!r} is not valid", f"write {description}")
+        if not re.fullmatch(pattern, text, re.ASCII):
+            raise InvalidValue(f"{text[:80]!r} {_flaw(text)}", f"write {description}")
         return text
 
-    return AfterValidator(check)
+    return Form(check, description, pattern)
+
+
+def _flaw(text: str) -> str:
+    """Name a character that looks like another, as pasted text has them."""
+    odd = next((character for character in text[:1024] if not character.isascii()), None)
+    return (
+        f"holds a {unicodedata.name(odd, 'special character').lower()}" if odd else "is not valid"
+    )
 
 
 def _memory(value: Any) -> Any:
@@ -39,7 +60,8 @@ def _memory(value: Any) -> Any:
     elif not unit and float(number) >= _SMALLEST_BARE_BYTES:
         quantity = number
     elif not unit:
-        raise InvalidValue(f"{number} has no unit, so it means bytes", f"write {number}Gi")
+        likely = f"{number}Gi" if float(number) < _SMALLEST_LIKELY_MIB else f"{number}Mi"
+        raise InvalidValue(f"{number} has no unit, so it means bytes", f"write {likely}")
     else:
         prefix = unit[0].upper() if unit[0].upper() in "KMGT" else "G"
         fix = f"write {number}{prefix}i for powers of 1024, or {number}{prefix} for powers of 1000"
@@ -64,24 +86,39 @@ def _instance_type(name: str) -> str:
     catalogue = instances.catalogue()
     if name in catalogue:
         return name
-    family = [known for known in catalogue if known.startswith(f"{instances.family_of(name)}.")]
+    name = name[:80]
+    family = [
+        known for known in catalogue if known.startswith(f"{instances.family_of(name).lower()}.")
+    ]
     match = wording.closest(name, family or catalogue)
     fix = f"did you mean {match}?" if match else "name an EC2 type, such as m7i.4xlarge"
-    raise InvalidValue(f"EC2 has no instance type {name[:80]}", fix, rule="unknown-instance-type")
+    raise InvalidValue(f"EC2 has no instance type {name}", fix, rule="unknown-instance-type")
 
 
 def _without_spaces(value: Any) -> Any:
     return value.replace(" ", "") if isinstance(value, str) else value
 
 
+_SIZE_FORM = r"^[0-9.]+ ?([KMGTkmgt][iI][bB]?|[kKMGT])?$"
 _DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 _LABEL_NAME = r"[A-Za-z0-9](?:[\w.-]{0,61}[A-Za-z0-9])?"
 
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 Positive = Annotated[int, Field(ge=1, lt=2**31)]
-Memory = Annotated[str, BeforeValidator(_memory)]
+Memory = Annotated[
+    str,
+    BeforeValidator(_memory),
+    WithJsonSchema(
+        {"type": ["string", "integer"], "pattern": _SIZE_FORM, "minimum": _SMALLEST_BARE_BYTES}
+    ),
+]
 """A size, kept as a Kubernetes quantity."""
-Gibibytes = Annotated[int, Field(ge=1, le=65536), BeforeValidator(_gibibytes)]
+Gibibytes = Annotated[
+    int,
+    Field(ge=1, le=65536),
+    BeforeValidator(_gibibytes),
+    WithJsonSchema({"type": ["integer", "string"], "pattern": _SIZE_FORM, "minimum": 1}),
+]
 Cpu = Annotated[str, matching(r"\d{1,4}(\.\d{1,3})?|\d{1,7}m", "cores, as in 2, 0.5 or 500m")]
 Duration = Annotated[
     str,
@@ -123,4 +160,8 @@ Bucket = Annotated[
 ]
 Region = Annotated[str, matching(r"[a-z]{2,4}(-[a-z]+)+-\d", "an AWS region such as us-east-1")]
 Line = Annotated[str, matching(r"[^\x00-\x1f\x7f]{1,1024}", "one line of text")]
-InstanceTypeName = Annotated[str, AfterValidator(_instance_type)]
+InstanceTypeName = Annotated[
+    str,
+    AfterValidator(_instance_type),
+    GetPydanticSchema(get_pydantic_json_schema=lambda *_: {"enum": list(instances.catalogue())}),
+]

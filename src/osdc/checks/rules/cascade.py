@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from osdc.checks import own_manifests
 from osdc.checks.survey import (
     ClusterView,
     Fault,
@@ -62,12 +61,9 @@ def budgets_leave_capacity(view: ClusterView) -> Iterator[Finding]:
                 f"with a disruption budget of {budget}, Karpenter removes not even empty nodes"
             )
             yield warning("disruption-budget", origin, key, message, fix)
-    for manifest, origin in (
-        own_manifests.own_objects(view.project, view.bundle) if view.bundle else ()
-    ):
-        if manifest["kind"] == "NodePool":
-            fix = 'add a budget `nodes: "20%"` with no reasons and no schedule'
-            yield from _judge(_drift_budget(manifest), origin, manifest["metadata"]["name"], fix)
+    for manifest, origin in view.own_objects("NodePool"):
+        fix = 'add a budget `nodes: "20%"` with no reasons and no schedule'
+        yield from _judge(_drift_budget(manifest), origin, manifest["metadata"]["name"], fix)
 
 
 @each_cluster

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from osdc.checks import own_manifests
 from osdc.checks.survey import ClusterView, Fault, Survey, each_cluster, error, ids_of, warning
 from osdc.model import arc, wording
 from osdc.model.findings import Finding, Origin
@@ -138,13 +137,9 @@ def versions_agree(view: ClusterView) -> Iterator[Fault | Finding]:
         fix = f"remove image_tag, or set it to {chart}"
         yield error("arc-version-skew", settings.origin("image_tag"), "image_tag", message, fix)
         return
-    for manifest, origin in (
-        own_manifests.own_objects(view.project, view.bundle) if view.bundle else ()
-    ):
+    for manifest, origin in view.own_objects("AutoscalingRunnerSet"):
         version = str(dig(manifest, "metadata", "labels", arc.VERSION_LABEL, default="none"))
-        if manifest["kind"] == "AutoscalingRunnerSet" and not arc.versions_agree(
-            version, controller
-        ):
+        if not arc.versions_agree(version, controller):
             name = manifest["metadata"]["name"]
             message = f"{name} has the version label {version} but ARC is {controller}: {outcome}"
             fix = f"label it {arc.VERSION_LABEL}: {chart}"

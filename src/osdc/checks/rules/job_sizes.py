@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from osdc.checks import fitting, own_manifests
+from osdc.checks import fitting
 from osdc.checks.fitting import Job
 from osdc.checks.rules.fleets import foreign_node
 from osdc.checks.survey import (
@@ -128,12 +128,12 @@ def _overhead_to_blame(misfit: _Misfit) -> _Blame | None:
 
 def _daemon_to_blame(misfit: _Misfit) -> _Blame | None:
     view, bundle, job, offer = misfit
-    for manifest, origin in own_manifests.own_objects(view.project, bundle):
-        if (key := ObjectKey.of(manifest)) in bundle.daemons:
-            others = [pod for other, pod in bundle.daemons.items() if other != key]
-            if job.pod.requests.fits_in(fitting.imagine(bundle, offer, daemons=others).free):
-                fix = "lower its requests, or keep it off these nodes with a nodeSelector"
-                return _Blame(origin, key.name, f"{key} takes the room of", fix)
+    for manifest, origin in view.own_objects("DaemonSet"):
+        key = ObjectKey.of(manifest)
+        others = [pod for other, pod in bundle.daemons.items() if other != key]
+        if job.pod.requests.fits_in(fitting.imagine(bundle, offer, daemons=others).free):
+            fix = "lower its requests, or keep it off these nodes with a nodeSelector"
+            return _Blame(origin, key.name, f"{key} takes the room of", fix)
     return None
 
 
