@@ -3,6 +3,7 @@
 Each figure is the best wall-clock time of a whole process, start-up included.
 """
 
+import os
 import re
 import shutil
 import subprocess
@@ -70,19 +71,26 @@ def report(what: str, taken: float, baseline: float, target: int) -> bool:
     return ratio <= target
 
 
-def main() -> int:
+def measure(scratch: Path) -> list[bool]:
     # In turns, so that a busy moment slows both.
     pairs = [(seconds("-c", PARSE_ONLY, FLEET), checking(FLEET)) for _ in range(ROUNDS)]
     parsing, whole = map(min, zip(*pairs, strict=True))
     print(f"parsing the files with libyaml: {parsing:.3f} s")
     met = [report("checking 8 clusters, against parsing", whole, parsing, MOST_TIMES_PARSING)]
+    for what, grow in (("clusters", with_more_clusters), ("runners", with_more_runners)):
+        project = grow(copy_of_fleet(scratch / what))
+        taken = min(checking(project) for _ in range(LARGE_ROUNDS))
+        title = f"{FACTOR} times the {what}, against the fleet"
+        met.append(report(title, taken, whole, MOST_TIMES_AT_SCALE))
+    return met
+
+
+def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
-        for what, grow in (("clusters", with_more_clusters), ("runners", with_more_runners)):
-            project = grow(copy_of_fleet(Path(scratch, what)))
-            taken = min(checking(project) for _ in range(LARGE_ROUNDS))
-            title = f"{FACTOR} times the {what}, against the fleet"
-            met.append(report(title, taken, whole, MOST_TIMES_AT_SCALE))
-    return 0 if all(met) else 1
+        # An installed package has its bytecode, which a checkout may be told not to write.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = str(Path(scratch, "bytecode"))
+        return 0 if all(measure(Path(scratch))) else 1
 
 
 if __name__ == "__main__":

@@ -23,6 +23,8 @@ CLUSTER_ONLY = (
 
 
 class ClusterSettings(Settings):
+    """The keys of a cluster that stand in no block."""
+
     region: Region
     """The AWS region."""
     cluster_name: Annotated[

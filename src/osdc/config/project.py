@@ -1,9 +1,9 @@
 """A loaded project folder."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import cast
+from typing import Any, TypeVar, cast
 
 from osdc.config.cluster_settings import ClusterSettings
 from osdc.config.ignores import Ignore
@@ -14,6 +14,8 @@ from osdc.model.errors import OsdcError
 from osdc.model.findings import Finding, FindingsError
 
 EVERY_CLUSTER = ""
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,15 @@ class Project:
     problems: tuple[Finding, ...]
     ignores: Mapping[str, tuple[Ignore, ...]] = field(default_factory=dict)
     """The entries of `check.ignore` by cluster id, or under `EVERY_CLUSTER`."""
+    _derived: dict[Hashable, Any] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+
+    def derived(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Compute something once. Callers share the result, so none may change it."""
+        if key not in self._derived:
+            self._derived[key] = make()
+        return cast(T, self._derived[key])
 
     def errors(self, cluster_id: str) -> list[Finding]:
         return [p for p in self.problems if p.severity == "error" and cluster_id in p.clusters]

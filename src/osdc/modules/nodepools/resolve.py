@@ -1,8 +1,9 @@
 """From pool definitions to one record per NodePool."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from osdc.config.project import Cluster, Project
 from osdc.model import instances, names
@@ -31,7 +32,7 @@ class PoolSpec:
     group: Fleet | SinglePool
     """Holds `name`, `arch`, `gpu` and `exclude_regions`, and their lines."""
 
-    @property
+    @cached_property
     def origin(self) -> Origin:
         return self.entry.origin("type" if isinstance(self.entry, FleetEntry) else "name")
 
@@ -106,14 +107,20 @@ def _single_pool(module: str, pool: SinglePool) -> PoolSpec:
     )
 
 
-def defined_pools(project: Project, module: str) -> Iterator[PoolSpec]:
-    """Yield a module's pools, whatever their regions."""
-    for file in project.defined(PoolFile, module):
+def _pools_of(files: Iterable[PoolFile], module: str) -> Iterator[PoolSpec]:
+    for file in files:
         if file.nodepool:
             yield _single_pool(module, file.nodepool)
         for fleet in file.all_fleets:
             yield from _fleet_pools(module, fleet, release=False)
             yield from _fleet_pools(module, fleet, release=True)
+
+
+def defined_pools(project: Project, module: str) -> tuple[PoolSpec, ...]:
+    """Return a module's pools, whatever their regions."""
+    return project.derived(
+        (PoolSpec, module), lambda: tuple(_pools_of(project.defined(PoolFile, module), module))
+    )
 
 
 def cluster_pools(project: Project, cluster: Cluster) -> list[PoolSpec]:
