@@ -26,6 +26,7 @@ _BLOCKED: dict[Cause, str] = {
 class Outcome:
     closed: set[Node]
     decisions: dict[Node, Decision] = field(default_factory=dict)
+    cooldown_remaining: float = 0.0
 
     def decide(self, node: Node, action: Action, cause: Cause, reason: str) -> None:
         self.decisions[node] = Decision(node.name, action, cause, reason)
@@ -65,18 +66,21 @@ class Fleet:
         self._has_a_place: dict[Rules, bool] = {}
 
     def decide(self, *, may_close: bool) -> Outcome:
-        if not may_close:
-            return self._outcome(0, "interval")
-        outcome = self._outcome(self._settings.closings_for(self.surplus), "rate")
+        if may_close:
+            outcome = self._outcome(self._settings.closings_for(self.surplus), "rate")
+        else:
+            outcome = self._outcome(0, "interval")
+        cooldown = self._cooldown_remaining(outcome)
         if outcome.has("close", "surplus"):
             # Decide afresh, or a node would reopen to make way for a closing that never comes.
-            if self.cooldown_remaining(outcome):
-                return self._outcome(0, "fleet-cooldown")
-            if outcome.has("keep", "taint-cooldown"):
-                return self._outcome(0, "taint-cooldown")
+            if cooldown:
+                outcome = self._outcome(0, "fleet-cooldown")
+            elif outcome.has("keep", "taint-cooldown"):
+                outcome = self._outcome(0, "taint-cooldown")
+        outcome.cooldown_remaining = cooldown
         return outcome
 
-    def cooldown_remaining(self, outcome: Outcome) -> float:
+    def _cooldown_remaining(self, outcome: Outcome) -> float:
         if self.name not in self._memory.burst_at:
             return 0.0
         halved = len(outcome.closed) * 2 > len(self._nodes)
@@ -132,6 +136,7 @@ class Fleet:
         hosts = Hosts(ranked[::-1], self._seating.guests)
         wanted = self.surplus - sum(node.guarded for node in outcome.closed)
         spare = self.spare(outcome)
+        deferred = 0
         for node in ranked:
             if wanted <= 0:
                 if node.closed:
@@ -141,7 +146,9 @@ class Fleet:
             elif node in self._light and spare <= self.spare_required:
                 outcome.decide(node, "keep", "spare", self._why_spare())
             elif quota <= 0:
-                outcome.decide(node, "keep", blocked_by, _BLOCKED[blocked_by])
+                if deferred < wanted:
+                    outcome.decide(node, "keep", blocked_by, _BLOCKED[blocked_by])
+                deferred += 1
             elif hosts.vacate(node, self._own(node)):
                 outcome.decide(node, "close", "surplus", self._why_surplus(node))
                 wanted -= 1

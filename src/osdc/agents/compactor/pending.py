@@ -45,9 +45,8 @@ class Seating:
         self._queues = self._queue_up(nodes, pods)
         for queue in self._queues:
             self._pencil_phantoms(queue)
-        overflowed = [self._seat(queue) for queue in self._queues]
-        if any(overflowed):
-            self._reopen_the_rest()
+        overflowing = [queue for queue in self._queues if not self._seat(queue)]
+        self._reopen_all({node.fleet for queue in overflowing for node in self._closed_for(queue)})
 
     def utilisation(self, node: Node) -> float:
         load = self._phantom_load.get(node)
@@ -113,7 +112,7 @@ class Seating:
         queue.pods[:] = (pod for pod in queue.pods if id(pod) not in pencilled)
 
     def _seat(self, queue: _Queue) -> bool:
-        """Tell whether pods are left over although a closed node had room for their like."""
+        """Tell whether every pod found room."""
         need, nodes, pods = queue
         left = len(pods)
         for node in nodes:
@@ -129,11 +128,10 @@ class Seating:
             copies = packing.copies_that_fit(need.requests, free, left)
             self._book(node, need, copies)
             left -= copies
-        return bool(left) and any(self._closed_for(queue))
+        return not left
 
-    def _reopen_the_rest(self) -> None:
-        fleets = {node.fleet for node in self.reopened}
-        for queue in self._queues:
+    def _reopen_all(self, fleets: set[str]) -> None:
+        for queue in self._queues if fleets else ():
             for node in self._closed_for(queue):
                 if node.fleet in fleets:
                     self._reopen(node, "the pending pods need more than all the closed nodes offer")

@@ -48,7 +48,7 @@ def plan(snapshot: Snapshot, settings: Settings, now: float, *, may_close: bool 
                 surplus=max(0, fleet.surplus),
                 spare=fleet.spare(outcome),
                 spare_required=fleet.spare_required,
-                cooldown_remaining_seconds=fleet.cooldown_remaining(outcome),
+                cooldown_remaining_seconds=outcome.cooldown_remaining,
             )
         )
     closings = [decision for decision in decisions if decision.action == "close"]

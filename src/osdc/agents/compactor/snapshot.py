@@ -79,6 +79,7 @@ class Node:
     __slots__ = (
         "closed",
         "created_at",
+        "daemons",
         "empty",
         "exposed",
         "fleet",
@@ -118,6 +119,7 @@ class Node:
         self.fleet = labels.get(names.FLEET) or self.pool
         self.created_at = created_at
         self.pods = pods
+        self.daemons = daemons
         self.last_pod_start = last_pod_start
         self.closed = closed
         self.reserved = reserved

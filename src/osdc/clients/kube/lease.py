@@ -10,6 +10,8 @@ from osdc.clients.kube.errors import KubeError
 from osdc.model import times
 from osdc.model.manifests import Manifest
 
+_TRIES = 5
+
 
 class Holding(NamedTuple):
     holder: str
@@ -37,36 +39,45 @@ class Lease:
         self._namespace = namespace
         self._identity = identity
         self._seconds = seconds
+        self._written: Manifest | None = None
+        self._rival: tuple[Holding, float] | None = None
 
     def claim(self, is_dead: Callable[[str], bool] = lambda _holder: False) -> Holding | None:
         """Take or renew the Lease. Return None if it is ours now, else the rival's holding."""
-        while True:
-            lease = self._client.get(kinds.LEASE, self._name, self._namespace)
+        # A renewal needs no read: the write fails if anyone has touched the Lease since.
+        lease, self._written = self._written, None
+        for _ in range(_TRIES):
+            lease = lease or self._client.get(kinds.LEASE, self._name, self._namespace)
             current = holding(lease) if lease else None
             ours = current is not None and current.holder == self._identity
-            if (
-                current
-                and not ours
-                and current.lapses_at > time.time()
-                and not is_dead(current.holder)
-            ):
+            if current and not (ours or self._has_lapsed(current) or is_dead(current.holder)):
                 return current
             try:
-                self._write(lease, renewal=ours)
+                self._written = self._write(lease, renewal=ours)
             except KubeError as error:
-                if error.status != 409:
+                if error.status != 409 and not (lease and error.status == 404):
                     raise
+                lease = None
             else:
                 return None
+        raise KubeError(f"the Lease {self._namespace}/{self._name} keeps changing under us", 409)
 
     def release(self) -> None:
         """Give the Lease up, if it is still ours."""
+        self._written = None
         lease = self._client.get(kinds.LEASE, self._name, self._namespace)
-        if lease and lease["spec"].get("holderIdentity") == self._identity:
+        if lease and (lease.get("spec") or {}).get("holderIdentity") == self._identity:
             del lease["spec"]["holderIdentity"]
             self._client.replace(lease)
 
-    def _write(self, lease: Manifest | None, *, renewal: bool) -> None:
+    def _has_lapsed(self, rival: Holding) -> bool:
+        """Go by the rival's clock, or by how long we have seen no renewal if that runs ahead."""
+        if self._rival is None or self._rival[0] != rival:
+            self._rival = (rival, time.monotonic())
+        unchanged_for = time.monotonic() - self._rival[1]
+        return rival.lapses_at <= time.time() or unchanged_for > rival.lapses_at - rival.renewed_at
+
+    def _write(self, lease: Manifest | None, *, renewal: bool) -> Manifest:
         now = times.micro_timestamp(time.time())
         spec = {
             "holderIdentity": self._identity,
@@ -75,8 +86,7 @@ class Lease:
             **({} if renewal else {"acquireTime": now}),
         }
         if lease:
-            self._client.replace({**lease, "spec": {**lease.get("spec", {}), **spec}})
-        else:
-            metadata = {"name": self._name, "namespace": self._namespace}
-            header = {"apiVersion": kinds.LEASE.api_version, "kind": "Lease"}
-            self._client.create({**header, "metadata": metadata, "spec": spec})
+            return self._client.replace({**lease, "spec": {**lease.get("spec", {}), **spec}})
+        metadata = {"name": self._name, "namespace": self._namespace}
+        header = {"apiVersion": kinds.LEASE.api_version, "kind": "Lease"}
+        return self._client.create({**header, "metadata": metadata, "spec": spec})

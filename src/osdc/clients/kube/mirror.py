@@ -17,10 +17,11 @@ T = TypeVar("T")
 Key = tuple[str, str]
 """Namespace and name."""
 
-_EXPIRED = 410
+# The kind has gone, our version has expired, or it is ahead of the server's.
+_CANNOT_RESUME = (404, 410, 504)
 _SILENCE_GRACE_SECONDS = 5
 _FIRST_PAUSE_SECONDS = 0.2
-_LONGEST_PAUSE_SECONDS = 5.0
+_LONGEST_PAUSE_SECONDS = 3.0
 
 
 class _Metadata(msgspec.Struct):
@@ -95,7 +96,16 @@ class Mirror(Generic[T]):
         self._stopped.set()
         with suppress(OSError, AttributeError):
             self._socket.shutdown(socket.SHUT_RDWR)
-        self._thread.join(timeout=1)
+        if self._thread.is_alive():
+            self._thread.join(timeout=1)
+
+    def is_current(self) -> bool:
+        """Tell whether a watch is open and has not been silent for longer than one lasts."""
+        return (
+            self.listed.is_set()
+            and self.error is None
+            and time.monotonic() - self.heard_at <= self._watch_seconds + _SILENCE_GRACE_SECONDS
+        )
 
     def items(self) -> dict[Key, T]:
         return self._items.copy()
@@ -103,19 +113,26 @@ class Mirror(Generic[T]):
     def _run(self) -> None:
         pause = _FIRST_PAUSE_SECONDS
         while not self._stopped.is_set():
+            began = time.monotonic()
             try:
                 if not self._version:
-                    self._list()
+                    self.refresh()
                 self._watch()
-                pause = _FIRST_PAUSE_SECONDS
             except Exception as error:  # A dead thread would leave a copy that looks healthy.
                 self.error = error
-                if not isinstance(error, KubeError) or error.status in (_EXPIRED, 504):
+                if not isinstance(error, KubeError) or error.status in _CANNOT_RESUME:
+                    if self._version:  # The server answers, so list again without delay.
+                        pause = _FIRST_PAUSE_SECONDS
                     self._version = ""
-                self._stopped.wait(pause)
-                pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+            # Only attempts that end early back off, whether or not they end in an error.
+            if time.monotonic() - began >= min(self._watch_seconds, _LONGEST_PAUSE_SECONDS):
+                pause = _FIRST_PAUSE_SECONDS
+                continue
+            self._stopped.wait(pause)
+            pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
 
-    def _list(self) -> None:
+    def refresh(self) -> None:
+        """List once. For a copy that is read once, call this instead of `start`."""
         fresh: dict[Key, T] = {}
         version = ""
         for page in self._client.pages(self.kind, self._namespace, self._selectors):
@@ -125,10 +142,10 @@ class Mirror(Generic[T]):
                 if (value := self._decode(raw)) is not None:
                     fresh[metadata.namespace, metadata.name] = value
         old, self._items = self._items, fresh
-        self._confirm(version)
         for key in old.keys() | fresh.keys():
             if old.get(key) != fresh.get(key):
                 self._on_change(old.get(key), fresh.get(key))
+        self._confirm(version)
         self.listed.set()
 
     def _watch(self) -> None:
@@ -146,6 +163,8 @@ class Mirror(Generic[T]):
             self._socket = response.extensions["network_stream"].get_extra_info("socket")
             self._confirm(self._version)
             try:
+                if self._stopped.is_set():  # `stop` came before there was a socket to shut.
+                    return
                 for line in _lines(response.iter_bytes()):
                     self._take(_decode_event(line))
             finally:

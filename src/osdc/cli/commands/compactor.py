@@ -1,0 +1,74 @@
+"""`osdc compactor`."""
+
+from pathlib import Path
+
+import click
+
+from osdc.cli import output
+from osdc.cli.options import Options, format_option
+
+
+@click.group()
+def compactor() -> None:
+    """Close surplus nodes so that they empty."""
+
+
+@compactor.command()
+@click.option("--sandbox", is_flag=True, help="Act on the project's local sandbox.")
+@click.option(
+    "--kubeconfig",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Act on the cluster in this file.",
+)
+@click.pass_obj
+def run(options: Options, sandbox: bool, kubeconfig: Path | None) -> None:
+    """Run the compactor until it is stopped. COMPACTOR_* variables hold its settings."""
+    # The agent image lacks what the project folder needs, so nothing here may import that.
+    from osdc.agents.compactor import service
+
+    sandbox, kubeconfig = sandbox or options.sandbox, kubeconfig or options.kubeconfig
+    if sandbox and kubeconfig:
+        raise click.UsageError("--sandbox and --kubeconfig exclude each other")
+    if sandbox:
+        from osdc.sandbox import lifecycle
+
+        kubeconfig = lifecycle.running(options.root).kubeconfig
+    service.run(kubeconfig)
+
+
+@compactor.command()
+@click.argument("cluster")
+@format_option()
+@click.pass_obj
+def plan(options: Options, cluster: str, output_format: str) -> None:
+    """Print what the compactor would do now, and why. Writes nothing."""
+    from osdc.model import times
+    from osdc.operations import compactor_plan
+
+    result = compactor_plan.preview(options.access(), options.project(), cluster)
+    if output_format == "json":
+        parts = {"fleets": result.fleets, "decisions": result.decisions, "kept": result.kept}
+        output.print_json({key: [row._asdict() for row in rows] for key, rows in parts.items()})
+        return
+    if not result.fleets:
+        click.echo("The compactor manages no node at present.")
+    else:
+        headings = ("FLEET", "NODES", "DEMAND", "PEAK", "SURPLUS", "CLOSED", "SPARE", "COOLDOWN")
+        rows = [
+            (
+                *(f.fleet, f.nodes, f.demand, f.peak, f.surplus, f.closed),
+                f"{f.spare}/{f.spare_required}",
+                times.readable_duration(f.cooldown_remaining_seconds),
+            )
+            for f in result.fleets
+        ]
+        click.echo(output.table(headings, rows))
+    if decisions := [(d.action, d.node, d.reason) for d in (*result.decisions, *result.kept)]:
+        click.echo("\n" + output.table(("ACTION", "NODE", "WHY"), decisions))
+    if result.fleets and not result.decisions:
+        click.echo("\nNothing to change.")
+
+
+SECTION = "Operate"
+COMMANDS = (compactor,)
