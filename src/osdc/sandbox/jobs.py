@@ -21,8 +21,8 @@ from osdc.sandbox import marks
 
 LABEL = "sandbox.osdc.io/job"
 DEFAULT_IMAGE = "sandbox.invalid/job:latest"
-PATIENCE_SECONDS = 8.0
-"""How long a job must be stuck before `wait` gives up on it. A restart looks stuck, briefly."""
+PATIENCE_SECONDS = 3.0
+"""How long a job must stay stuck before `wait` gives up on it."""
 
 _FILE = "job.json"
 _CHECK_SECONDS = 0.5

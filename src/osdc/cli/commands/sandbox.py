@@ -1,4 +1,4 @@
-"""`osdc sandbox` and `osdc demo`."""
+"""`osdc sandbox`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING

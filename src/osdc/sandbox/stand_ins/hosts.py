@@ -1,6 +1,6 @@
 """Run for real the deployed programs that can run here: schedulers and the node compactor.
 
-One pod of each Deployment gets a process, with its arguments, variables and ServiceAccount.
+One pod of each Deployment gets a process, with its configuration and its ServiceAccount.
 """
 
 import os
@@ -25,7 +25,7 @@ from osdc.sandbox.stand_ins.world import Obstacle, World, log
 _GRACE_SECONDS = 5
 _RESTART_SECONDS = 10
 _INHERITED = ("PATH", "HOME", "PYTHON", "COVERAGE_", "TZ")
-_COMPACTOR_COMMANDS = ("osdc compactor run", "osdc.agents.compactor")
+_COMPACTOR_COMMAND = "osdc compactor run"
 
 
 class _Launch(NamedTuple):
@@ -44,20 +44,11 @@ def _words(container: Manifest) -> list[str]:
 
 
 def _compactor(pod: Manifest, kubeconfig: Path) -> _Launch:
-    container = pod["spec"]["containers"][0]
     env = {name: value for name, value in os.environ.items() if name.startswith(_INHERITED)}
-    for variable in container.get("env", ()):
-        if path := dig(variable, "valueFrom", "fieldRef", "fieldPath"):
-            env[variable["name"]] = str(dig(pod, *path.split("."), default=""))
     # A manifest must not choose what this machine's loader or Python run.
-    written = reading.variables(container)
+    written = reading.variables(pod["spec"]["containers"][0])
     env |= {name: value for name, value in written.items() if name.startswith("COMPACTOR_")}
-    env |= {
-        "HOSTNAME": reading.name(pod),
-        "COMPACTOR_METRICS_HOST": "127.0.0.1",
-        "COMPACTOR_METRICS_PORT": str(control_plane.free_port()),
-    }
-    log.info("compactor metrics: http://127.0.0.1:%s/metrics", env["COMPACTOR_METRICS_PORT"])
+    env |= {"COMPACTOR_METRICS_HOST": "127.0.0.1", "COMPACTOR_METRICS_PORT": "0"}
     python: list[str | Path] = [sys.executable, "-P", "-m", "osdc"]
     return _Launch([*python, "--kubeconfig", kubeconfig, "compactor", "run"], env)
 
@@ -88,17 +79,18 @@ class Hosts:
             lambda pod: reading.owner(pod, "name").rpartition("-")[0],
         )
         for name, hosted in list(self._hosted.items()):
-            if hosted.pod_uid not in map(reading.uid, replicas[name]):
+            if hosted.pod_uid not in map(reading.uid, replicas.get(name, ())):
                 self._stop(name)
         for name, group in replicas.items():
-            for pod in group[:1]:
-                with world.handling(pod):
-                    self._keep_running(name, pod)
+            newest = max(group, key=lambda pod: pod["metadata"]["creationTimestamp"])
+            with world.handling(newest):
+                self._keep_running(name, newest)
         served = {"default-scheduler"}.union(*(h.schedulers for h in self._hosted.values()))
         for pod in pods:
             scheduler = pod["spec"]["schedulerName"]
             if scheduler not in served and not reading.node_of(pod):
-                world.obstacles[reading.uid(pod)] = Obstacle(f"no scheduler {scheduler} is running")
+                text = f"no scheduler {scheduler} is running"
+                world.obstacles[reading.uid(pod)] = Obstacle(text, doubt_seconds=_RESTART_SECONDS)
 
     def stop(self) -> None:
         for name in list(self._hosted):
@@ -123,7 +115,7 @@ class Hosts:
             config = self._scheduler_config(pod)
             schedulers = [profile["schedulerName"] for profile in config.get("profiles", ())]
             build = partial(_scheduler, config)
-        elif any(command in " ".join(words) for command in _COMPACTOR_COMMANDS):
+        elif _COMPACTOR_COMMAND in " ".join(words):
             build = partial(_compactor, pod)
         else:
             return

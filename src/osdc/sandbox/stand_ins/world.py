@@ -21,6 +21,9 @@ from osdc.sandbox.stand_ins import reading
 
 log = logging.getLogger("stand-ins")
 
+SLOW_START = 30
+"""Seconds in which a pod starts, even on a busy machine."""
+
 _FIELD_MANAGER = "osdc-sandbox-stand-in"
 _GATHER_SECONDS = 0.05
 _RETRY_SECONDS = 1.0
@@ -34,6 +37,8 @@ class Obstacle(NamedTuple):
     text: str
     lasting: bool = True
     """Whether it stays until someone changes the cluster."""
+    doubt_seconds: float = 3
+    """For so long, a rollout or a race could look the same."""
 
 
 def _decode(kind: Kind, raw: bytes | msgspec.Raw) -> Manifest:
@@ -127,10 +132,14 @@ class World:
     def get(self, kind: Kind, name: str, namespace: str = "") -> Manifest | None:
         return self._objects[kind.name].get((namespace, name))
 
-    def is_down(self, deployment: str, namespace: str) -> bool:
-        """Tell whether a controller is deployed but has no ready pod. Its stand-in then rests."""
+    def outage(self, deployment: str, namespace: str) -> Obstacle | None:
+        """Tell if a controller is deployed but has no ready pod. Its stand-in then rests."""
         found = self.get(kinds.DEPLOYMENT, deployment, namespace)
-        return bool(found and not dig(found, "status", "readyReplicas"))
+        if not found or dig(found, "status", "readyReplicas"):
+            return None
+        if not found["spec"]["replicas"]:
+            return Obstacle(f"the Deployment {deployment} is scaled to 0")
+        return Obstacle(f"the Deployment {deployment} has no ready pod", doubt_seconds=SLOW_START)
 
     @contextmanager
     def handling(self, subject: Manifest) -> Iterator[None]:

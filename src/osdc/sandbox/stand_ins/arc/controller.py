@@ -37,8 +37,8 @@ class Arc:
     def reconcile(self) -> None:
         world, github = self._world, self._github
         github.advance()
-        if world.is_down(arc.CONTROLLER, names.ARC_NAMESPACE):
-            self._hold_jobs({}, Obstacle("ARC's controller has no ready pod"))
+        if down := world.outage(arc.CONTROLLER, names.ARC_NAMESPACE):
+            self._hold_jobs({}, down)
             return
         runners_of = reading.grouped(self._runners.tend(), _scale_set_of)
         sets_of = reading.grouped(world.all(kinds.RUNNER_SET), _scale_set_of)

@@ -33,6 +33,7 @@ class GitHub:
         self._world = world
         self.open: dict[str, Job] = {}
         """The jobs that have not finished, oldest first."""
+        self._hindered_since: dict[str, float] = {}
 
     def _registry(self) -> Manifest:
         found = self._world.get(kinds.CONFIG_MAP, registrations.NAME, marks.NAMESPACE)
@@ -64,18 +65,25 @@ class GitHub:
             self.open[job.name] = changed
         if changed.finished:
             del self.open[job.name]
+            self._hindered_since.pop(job.name, None)
             log.info(
                 "GitHub: %s on %s %s %s", job.name, job.scale_set, changed.state, changed.reason
             )
         return changed
 
     def explain(self, job: Job, obstacle: Obstacle) -> None:
-        self.update(job, reason=obstacle.text, stuck=obstacle.lasting)
+        """Give a waiting job its reason. It is stuck once a lasting one is beyond doubt."""
+        if job.name not in self._hindered_since or job.reason != obstacle.text:
+            self._hindered_since[job.name] = time.time()
+        certain_at = self._hindered_since[job.name] + obstacle.doubt_seconds
+        self.update(
+            job, reason=obstacle.text, stuck=obstacle.lasting and self._world.reached(certain_at)
+        )
 
     def pod_obstacle(self, pod: Manifest, role: str) -> Obstacle:
         found = self._world.obstacles.get(reading.uid(pod))
         if found and found.lasting:
-            return Obstacle(f"its {role} pod waits: {found.text}")
+            return found._replace(text=f"its {role} pod waits: {found.text}")
         return Obstacle(f"its {role} pod is starting", lasting=False)
 
     def assign(self, job: Job, runner: Manifest) -> None:

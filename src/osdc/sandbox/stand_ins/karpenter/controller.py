@@ -53,8 +53,7 @@ class Karpenter:
         world = self._world
         pods = world.all(kinds.POD)
         pending = list(filter(provisioning.is_pending, pods))
-        if world.is_down(*_DEPLOYMENT):
-            down = Obstacle("Karpenter has no ready pod")
+        if down := world.outage(*_DEPLOYMENT):
             world.obstacles.update(dict.fromkeys(map(reading.uid, pending), down))
             return
         self._read_pools()
@@ -65,6 +64,7 @@ class Karpenter:
             fleet.append(Machine(claim, world.get(kinds.NODE, name), by_node[name]))
             with world.handling(claim):
                 self._tend(fleet[-1])
+        self._release_orphans()
         awaited = self._provision(pending, fleet, by_node) if pending else set()
         usage = provisioning.Usage(fleet)
         for node_pool in world.all(kinds.NODE_POOL):
@@ -74,6 +74,14 @@ class Karpenter:
                     members = [machine for machine in fleet if machine.pool == name]
                     self._disruption.choose(self._usable[name].pool, node_pool, members, awaited)
                 self._report(node_pool, usage)
+
+    def _release_orphans(self) -> None:
+        """Let a deleted Node go if its NodeClaim has been forced away."""
+        world = self._world
+        for node in filter(reading.deleting, world.all(kinds.NODE)):
+            if not world.get(kinds.NODE_CLAIM, reading.owner(node, "name")):
+                with world.handling(node):
+                    world.release(node, machines.FINALIZER)
 
     def _read_pools(self) -> None:
         world, known = self._world, self._usable

@@ -11,7 +11,7 @@ from osdc.model.resources import NOTHING, Resources
 from osdc.model.scheduling import NodeShape, PodShape
 from osdc.sandbox.stand_ins import kubelet, reading
 from osdc.sandbox.stand_ins.karpenter.machines import Machine
-from osdc.sandbox.stand_ins.world import Obstacle
+from osdc.sandbox.stand_ins.world import SLOW_START, Obstacle
 
 _LAUNCHING = Obstacle("a node is starting", lasting=False)
 
@@ -22,7 +22,8 @@ class Room:
 
     node: NodeShape
     used: Resources = NOTHING
-    obstacle: Obstacle = _LAUNCHING
+    obstacle: Obstacle | None = _LAUNCHING
+    """None if the node is ready for pods."""
 
 
 @dataclass
@@ -78,7 +79,7 @@ def room_on(
     used = _requests(filter(reading.is_daemon, live)).at_least(overhead)
     used = used.plus(_requests(pod for pod in live if not reading.is_daemon(pod)))
     if machine is None or machine.initialized:
-        return Room(shape, used, Obstacle("it is being scheduled", lasting=False))
+        return Room(shape, used, None)
     lasting = tuple(taint for taint in shape.taints if taint.key not in machine.startup_taints)
     obstacle = _start_obstacle(machine, [template for _, template in landing], hindered)
     return Room(shape._replace(taints=lasting), used, obstacle)
@@ -119,6 +120,12 @@ def _refusal(pod: PodShape, offers: Sequence[Offer], usage: Usage) -> Obstacle:
     return Obstacle(f"no pool has the taints and labels that it needs{hint}")
 
 
+def _passed_over(pod: Manifest) -> Obstacle:
+    """A node has room. Either the scheduler is about to use it, or it sees more than we do."""
+    verdict = reading.condition(pod, "PodScheduled").get("message", "")
+    return Obstacle(f"the scheduler says: {verdict}", doubt_seconds=SLOW_START)
+
+
 def plan(
     pending: Sequence[Manifest],
     rooms: list[Room],
@@ -140,7 +147,7 @@ def plan(
         if room:
             room.used = room.used.plus(shape.requests)
             result.awaited.add(room.node.name)
-            result.obstacles[reading.uid(pod)] = room.obstacle
+            result.obstacles[reading.uid(pod)] = room.obstacle or _passed_over(pod)
         else:
             result.refused.append(pod)
             result.obstacles[reading.uid(pod)] = _refusal(shape, [o for o, _ in offers], usage)

@@ -1,0 +1,56 @@
+"""`osdc demo`."""
+
+import click
+
+from osdc.cli import output
+from osdc.cli.options import format_option
+
+
+@click.command()
+@format_option()
+def demo(output_format: str) -> None:
+    """Run an example fleet on this machine, in under a minute."""
+    import signal
+
+    from osdc.model import wording
+    from osdc.operations import demo as story
+    from osdc.sandbox import lifecycle
+
+    # So that `timeout` and CI leave as little behind as Ctrl-C does.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        summary = story.run()
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    real = f"{lifecycle.REAL_PARTS}; osdc's deploy and its node compactor"
+    if output_format == "json":
+        output.print_json(
+            {
+                "jobs": [job.to_json() for job in summary.jobs],
+                "nodes_launched": summary.launched,
+                "nodes_closed": len(summary.closed),
+                "nodes_removed": summary.removed,
+                "seconds": round(summary.seconds, 1),
+                "real": real,
+                "stand_ins": lifecycle.STAND_IN_PARTS,
+            }
+        )
+        return
+    nodes = ", ".join(f"{count} x {name}" for name, count in sorted(summary.launched.items()))
+    longest = max(job.waited or 0 for job in summary.jobs)
+    click.echo(
+        f"\nJobs       {len(summary.jobs)} succeeded; the longest wait was {longest:.1f} s\n"
+        f"Nodes      {summary.launched.total()} launched ({nodes}), {summary.removed} removed\n"
+        f"Compactor  closed {wording.count(len(summary.closed), 'surplus node')} to new pods\n"
+        f"Real       {real}\n"
+        f"Stand-ins  {lifecycle.STAND_IN_PARTS}\n"
+        "           No container ran, and nothing reached AWS or GitHub.\n\n"
+        "Now with a project of your own:\n"
+        "  osdc init my-fleet && cd my-fleet\n"
+        f"  osdc sandbox up && osdc --sandbox deploy {story.CLUSTER}\n"
+        f"  osdc sandbox jobs {summary.jobs[0].scale_set} --count 5 --wait"
+    )
+
+
+SECTION = "Try it locally"
+COMMANDS = (demo,)
