@@ -15,11 +15,16 @@ from osdc.modules.facts import OFFLINE
 REPOSITORY = Path(__file__).parents[2]
 
 
+def missing(reason):
+    """Skip a test for want of something, or fail it under CI."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 def shared(*parts):
     """Return a path in `../shared`. Without it a test skips, or fails under CI."""
     path = REPOSITORY.parent.joinpath("shared", *parts)
     if not path.exists():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{path} is missing")
+        missing(f"{path} is missing")
     return path
 
 

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import signal
 from pathlib import Path
 from typing import Any
 
@@ -95,4 +96,6 @@ def cli(
 
 
 def main() -> None:
+    # A cancelled CI job then unwinds as Ctrl-C does: locks are freed and the audit is finished.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     cli(prog_name="osdc")

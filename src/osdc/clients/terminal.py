@@ -59,6 +59,14 @@ def confirm(question: str, variable: str = "OSDC_CONFIRM") -> bool:
     return click.confirm(question, default=False, err=True)
 
 
+def offer(question: str, variable: str) -> bool:
+    """Ask about an extra. A script that never mentions it goes without."""
+    if os.environ.get(variable) or interactive():
+        return confirm(question, variable)
+    say(f"{question} Taken as no, with no terminal and {variable} unset.")
+    return False
+
+
 def require_confirmation(question: str, variable: str = "OSDC_CONFIRM") -> None:
     """Stop unless the user agrees."""
     if not confirm(question, variable):

@@ -16,8 +16,11 @@ from osdc.model import names, times
 from osdc.model.errors import OsdcError
 from osdc.model.manifests import Manifest, dig
 from osdc.modules import objects
+from osdc.modules.arc.settings import ArcSettings
 from osdc.modules.arc_runners.module import RUNNER_REPOSITORY
 from osdc.modules.artifacts.settings import ArtifactSettings
+from osdc.modules.facts import RUNNER_IMAGE, Facts
+from osdc.operations import records, target
 
 LOCK = "arc-runner-version-lock"
 
@@ -125,3 +128,15 @@ def record(client: KubeClient, chosen: Locked) -> Locked:
     raise OsdcError(
         f"others kept writing the ConfigMap {LOCK}, {_ATTEMPTS} times in a row; run again"
     )
+
+
+def as_facts(project: Project, cluster: Cluster, access: target.Access) -> Facts:
+    """Return the runner image alone. A pinned tag, or a sandbox, needs no cluster."""
+    if access.sandbox or cluster.settings(ArcSettings).runner_image_tag:
+        return Facts(use_samples=access.sandbox)
+    with target.connect(access, project, cluster.id) as reached:
+        chosen = choose(reached.client, cluster, commit_of(project))
+        if not read_only():
+            records.ensure_namespace(reached.client)
+            chosen = record(reached.client, chosen)
+    return Facts({RUNNER_IMAGE.name: chosen.image})

@@ -100,5 +100,27 @@ def deploy_module(
     _deploy(options, cluster, module, command=f"deploy-module-{module}", **flags)
 
 
+@click.command()
+@click.argument("cluster")
+@click.option(
+    "--drain-timeout",
+    type=click.IntRange(0),
+    default=3600,
+    envvar="OSDC_DRAIN_TIMEOUT_SECS",
+    metavar="SECONDS",
+    help="How long to wait for running jobs. Default: OSDC_DRAIN_TIMEOUT_SECS, else an hour.",
+)
+@_deploy_flags
+@click.pass_obj
+def upgrade_arc(options: Options, /, cluster: str, drain_timeout: int, **flags: Any) -> None:
+    """Move ARC to another minor version, losing no job."""
+    from osdc.operations import upgrade_arc
+    from osdc.operations.deploy.request import DeployOptions
+
+    upgrade_arc.upgrade_arc(
+        options.project(), cluster, options.access(), DeployOptions(**flags), drain_timeout
+    )
+
+
 SECTION = "Deploy"
-COMMANDS = (deploy, deploy_base, deploy_module)
+COMMANDS = (deploy, deploy_base, deploy_module, upgrade_arc)

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from osdc.config.settings import Settings
-from osdc.config.values import DnsLabel, Image, Line, matching
+from osdc.config.values import DnsLabel, Image, Line, Url, matching
 
 
 class ArtifactSettings(Settings):
@@ -15,6 +15,8 @@ class ArtifactSettings(Settings):
     """Per chart name, a mirror (`oci://` or `https://`, without the name) or a local path."""
     registry: Image | None = None
     """Takes the agent image and Harbor's own images. Default: the cluster's ECR."""
+    harbor_url: Url | None = None
+    """Where this machine reaches Harbor's API. Default: through a forwarded port."""
     agent_image: Image | None = None
     """A ready agent image. Default: one built from this installation of osdc."""
     agent_base_image: Image = "public.ecr.aws/docker/library/python:3.12-slim"

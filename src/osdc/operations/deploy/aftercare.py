@@ -1,7 +1,5 @@
 """The end of a whole deploy: fresh nodes, and the smoke checks."""
 
-import os
-
 from osdc.clients import terminal
 from osdc.config.project import Cluster, Project
 from osdc.operations.target import Target
@@ -15,14 +13,6 @@ def validate_answers() -> None:
     for variable in (TAINT, SMOKE):
         if terminal.preset_answer(variable, "no") == "ask" and not terminal.interactive():
             terminal.confirm("the questions at the end of a deploy", variable)
-
-
-def _wanted(question: str, variable: str) -> bool:
-    """These are extras, so a script that never mentions them goes without."""
-    if os.environ.get(variable) or terminal.interactive():
-        return terminal.confirm(question, variable)
-    terminal.say(f"Not asked, for want of a terminal: {question} Set {variable}=yes or no.")
-    return False
 
 
 def refresh_nodes(target: Target, *, recycle: bool) -> None:
@@ -39,9 +29,11 @@ def refresh_nodes(target: Target, *, recycle: bool) -> None:
 
 def offer_extras(project: Project, cluster: Cluster, target: Target) -> None:
     recycled = cluster.general.recycle_karpenter_nodes
-    if not recycled and _wanted("Taint the runner nodes, so that new jobs get fresh ones?", TAINT):
+    if not recycled and terminal.offer(
+        "Taint the runner nodes, so that new jobs get fresh ones?", TAINT
+    ):
         refresh_nodes(target, recycle=False)
-    if _wanted("Run the smoke checks?", SMOKE):
+    if terminal.offer("Run the smoke checks?", SMOKE):
         from osdc.operations.smoke import run
 
         run.smoke_after_deploy(project, cluster, target)

@@ -45,7 +45,7 @@ class Rollout:
         self.facts = facts
         self.inventory = Inventory.read(target.client)
         self.survey = survey.Survey(target.client)
-        self.bundle = self._render()
+        self.bundle = self._render(facts)
         self.written = 0
         self.skipped: list[str] = []
 
@@ -54,14 +54,18 @@ class Rollout:
         chosen = self._options.modules
         return self.bundle.select(chosen) if chosen else list(self.bundle.modules)
 
-    def _render(self) -> Bundle:
-        bundle = rendering.render(self._project, self._cluster, self.facts)
+    def _render(self, facts: Facts) -> Bundle:
+        bundle = rendering.render(self._project, self._cluster, facts)
         return stand_ins.with_stand_ins(bundle) if self._target.kind == "sandbox" else bundle
 
     def learn(self, facts: Mapping[str, str]) -> None:
         if not facts.items() <= self.facts.known.items():
             self.facts = self.facts.adding(facts)
-            self.bundle = self._render()
+            self.bundle = self._render(self.facts)
+
+    def expect(self, facts: Mapping[str, str]) -> None:
+        """Render with facts that a step is yet to make true, and so keep them off the record."""
+        self.bundle = self._render(self.facts.adding(facts))
 
     def take(self, outputs: "Outputs") -> None:
         self._secrets.update(outputs.secrets)

@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 from osdc.clients import terminal
@@ -26,28 +26,41 @@ from osdc.operations.target import Access, Target, is_eks, reach
 def deploy(project: Project, cluster_id: str, access: Access, options: DeployOptions) -> None:
     began = time.time()
     cluster = project.cluster(cluster_id)
-    options = replace(
+    options = resolved(options, access)
+    if not options.modules:
+        aftercare.validate_answers()
+    with checked_target(project, cluster, access, options) as target:
+        with deploy_lock(target) as ensure_locked:
+            deploy_locked(project, cluster, target, options, ensure_locked, began)
+        if not options.modules:
+            aftercare.offer_extras(project, cluster, target)
+
+
+def resolved(options: DeployOptions, access: Access) -> DeployOptions:
+    return replace(
         options,
         force=options.force or os.environ.get("HELM_FORCE_UPGRADE", "") not in {"", "0"},
         infrastructure=is_eks(access) if options.infrastructure is None else options.infrastructure,
     )
-    if not options.modules:
-        aftercare.validate_answers()
-    gates.run_check(project, cluster_id, options.skip_check)
+
+
+@contextmanager
+def checked_target(
+    project: Project, cluster: Cluster, access: Access, options: DeployOptions
+) -> Iterator[Target]:
+    """Yield the cluster, once the check, the preflight and the guard have passed."""
+    gates.run_check(project, cluster.id, options.skip_check)
     if options.infrastructure:
         from osdc.operations.deploy import cloud
 
         target = cloud.prepare_and_reach(project, cluster, access, options)
     else:
-        target = reach(access, project, cluster_id)
+        target = reach(access, project, cluster.id)
     with target:
         guard.verify_for_deploy(
-            target.client, cluster_id, vouched_for=options.adopt or access.through_eks
+            target.client, cluster.id, vouched_for=options.adopt or access.through_eks
         )
-        with deploy_lock(target) as ensure_locked:
-            deploy_locked(project, cluster, target, options, ensure_locked, began)
-        if not options.modules:
-            aftercare.offer_extras(project, cluster, target)
+        yield target
 
 
 def deploy_locked(
@@ -80,7 +93,7 @@ def deploy_locked(
     who = audit.deployer(project.root, cluster.id)
     reason = {} if options.skip_check is None else {"skip_check": options.skip_check}
     with audit.recorded(client, "cmd", options.command, {**who, **reason}, began):
-        if chosen_runner:
+        if chosen_runner and not runner_image.read_only():
             rollout.learn(
                 {facts.RUNNER_IMAGE.name: runner_image.record(client, chosen_runner).image}
             )
@@ -96,6 +109,8 @@ def deploy_locked(
         deleted = prune.prune(client, rollout.inventory, rollout.bundle, names)
         if not options.modules and cluster.general.recycle_karpenter_nodes:
             aftercare.refresh_nodes(target, recycle=True)
+    if options.infrastructure:
+        _check_listeners(target, names)
     _report(rollout, deleted, time.time() - began)
 
 
@@ -108,22 +123,27 @@ def prepare(
         known = known.adding({facts.AGENT_IMAGE.name: image})
     rollout = Rollout(project, cluster, target, options, known)
     has_runners = any(o["kind"] == kinds.SCALE_SET.name for m in rollout.modules for o in m.objects)
+    arc = cluster.settings(ArcSettings)
+    chosen = None
+    if has_runners and not arc.runner_image_tag and target.kind != "sandbox":
+        if not options.infrastructure:
+            raise OsdcError(f"{arc.origin()}: a deploy of objects alone needs arc.runner_image_tag")
+        chosen = runner_image.choose(target.client, cluster, runner_image.commit_of(project))
+        rollout.learn({facts.RUNNER_IMAGE.name: chosen.image})
     if options.infrastructure:
         from osdc.operations.deploy import cloud
 
-        cloud.gather(project, cluster, target, rollout, has_runners=has_runners)
-    if (
-        not has_runners
-        or cluster.settings(ArcSettings).runner_image_tag
-        or target.kind == "sandbox"
-    ):
-        return rollout, None
-    if not options.infrastructure:
-        where = cluster.settings(ArcSettings).origin()
-        raise OsdcError(f"{where}: a deploy of objects alone needs arc.runner_image_tag")
-    chosen = runner_image.choose(target.client, cluster, runner_image.commit_of(project))
-    rollout.learn({facts.RUNNER_IMAGE.name: chosen.image})
+        cloud.gather(project, cluster, target, rollout, options, has_runners=has_runners)
     return rollout, chosen
+
+
+def _check_listeners(target: Target, modules: list[str]) -> None:
+    from osdc.operations.deploy import listeners
+
+    if "arc" in modules:
+        listeners.restart_outdated(target)
+    if any(name.startswith("arc-runners") for name in modules):
+        listeners.warn_of_faults(target)
 
 
 def _report(rollout: Rollout, deleted: int, seconds: float) -> None:

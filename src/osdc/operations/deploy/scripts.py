@@ -5,7 +5,6 @@ import subprocess
 from pathlib import Path
 
 import osdc
-from osdc.clients import terminal
 from osdc.config.project import Cluster, Project
 from osdc.model.errors import OsdcError
 from osdc.modules.actions import Script
@@ -16,9 +15,6 @@ _STANDARD_ERROR = 2
 def run_script(
     script: Script, project: Project, cluster: Cluster, kubeconfig: Path, *, force: bool
 ) -> None:
-    if not os.access(script.path, os.X_OK):
-        terminal.warn(f"{script.path} was not run, because it is not executable")
-        return
     variables = {
         "OSDC_ROOT": str(project.root),
         "OSDC_UPSTREAM": str(Path(osdc.__file__).parent),

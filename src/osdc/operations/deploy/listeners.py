@@ -1,0 +1,51 @@
+"""After ARC or its scale sets were deployed, see that the listeners came back."""
+
+import os
+import time
+
+from osdc.clients import terminal
+from osdc.clients.kube import kinds
+from osdc.model import names, wording
+from osdc.model.errors import OsdcError
+from osdc.operations.fleet import arc_drift
+from osdc.operations.fleet.snapshot import Snapshot
+from osdc.operations.target import Target
+
+RESTART = "ARC_RESTART_LISTENERS"
+
+_POLL_SECONDS = 5
+
+
+def patience() -> int:
+    written = os.environ.get("ARC_LISTENER_CHECK_TIMEOUT") or "60"
+    if not written.isdecimal():
+        raise OsdcError(f"ARC_LISTENER_CHECK_TIMEOUT is {written!r}; set it to whole seconds")
+    return int(written)
+
+
+def _drift(target: Target) -> list[arc_drift.Drift]:
+    return arc_drift.detect(Snapshot(target.client, *arc_drift.LISTINGS))
+
+
+def restart_outdated(target: Target) -> None:
+    """Offer to replace listeners that still run the former controller's image."""
+    stale = {
+        d.listener["metadata"]["name"]
+        for d in _drift(target)
+        if d.listener and d.rule == "listener-left-over"
+    }
+    if stale and terminal.offer(
+        f"Restart {wording.count(len(stale), 'outdated listener')}?", RESTART
+    ):
+        for name in sorted(stale):
+            target.client.delete(kinds.LISTENER, name, names.ARC_NAMESPACE)
+
+
+def warn_of_faults(target: Target) -> None:
+    if os.environ.get("ARC_LISTENER_CHECK") == "skip":
+        return
+    deadline = time.monotonic() + patience()
+    while (faults := _drift(target)) and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+    for fault in faults:
+        terminal.warn(f"{fault.message}; see `{fault.finding(target.cluster_id).fix}`")

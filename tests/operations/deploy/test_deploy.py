@@ -1,0 +1,409 @@
+"""Deploys of objects to a real API server."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+
+from osdc.clients.kube import kinds
+from osdc.clients.kube.lease import Lease
+from osdc.model.errors import OsdcError
+from osdc.modules import objects
+from osdc.operations import audit, records
+from osdc.operations.deploy import lock, removal
+from osdc.operations.deploy.inventory import Inventory
+from osdc.operations.target import Target
+from tests.support import projects
+from tests.support.sandbox_fixtures import sandbox_in
+from tests.support.waiting import eventually
+
+
+def scale_set(cluster, name="ac-small"):
+    return cluster.client.get(kinds.SCALE_SET, name, "arc-runners")
+
+
+def outside_records(writes):
+    return [write for write in writes if "/namespaces/osdc-system/" not in write]
+
+
+def own_module(root, script="", manifest=None):
+    projects.edit(root, "clusters.yaml", "      - nodepools\n", "      - mine\n      - nodepools\n")
+    if script:
+        projects.create(root, "modules/mine/deploy.sh", f"#!/bin/sh\n{script}\n").chmod(0o755)
+    if manifest:
+        projects.create(
+            root, "modules/mine/kubernetes/kustomization.yaml", "resources: [all.yaml]\n"
+        )
+        projects.create(root, "modules/mine/kubernetes/all.yaml", manifest)
+
+
+def test_the_real_fleet_deploys_once_and_prunes_exactly(tmp_path, writes):
+    root = projects.copy_project(projects.shared("pytorch-fleet"), tmp_path / "fleet")
+
+    def deploy(*flags):
+        writes.clear()
+        return projects.osdc(
+            "-C",
+            root,
+            "--sandbox",
+            "deploy",
+            "meta-prod-aws-ue2",
+            *flags,
+            env={"OSDC_CONFIRM": "yes"},
+        )
+
+    assert "no sandbox is up" in deploy().stderr
+    with sandbox_in(root, "api-server") as sandbox:
+        first = deploy()
+        assert first.exit_code == 0, first.stderr
+        assert "Skipped:\n  OpenTofu root base" in first.stderr
+        assert len(sandbox.client.list_metadata(kinds.SCALE_SET)) == 56
+        assert len(sandbox.client.list_metadata(kinds.NODE, labels="role=base-infrastructure")) == 6
+
+        assert (deploy().exit_code, outside_records(writes)) == (0, [])
+        assert not [write for write in writes if "inventory" in write]
+        assert (
+            projects.osdc("-C", root, "--sandbox", "diff", "meta-prod-aws-ue2").stdout
+            == "No changes.\n"
+        )
+
+        projects.project_file(root, "runners/l-x86iamx-8-16.yaml").unlink()
+        projects.edit(root, "clusters.yaml", "base_node_count: 6", "base_node_count: 5")
+        assert deploy().exit_code == 0
+        assert outside_records(writes) == [
+            "DELETE /api/v1/nodes/stand-in-base-5",
+            f"DELETE {kinds.SCALE_SET.path('arc-runners', 'mt-l-x86iamx-8-16')}",
+            "DELETE /api/v1/namespaces/arc-runners/configmaps/arc-runner-hook-l-x86iamx-8-16",
+        ]
+
+        for path in root.glob("modules/arc-runners/defs/l-x86iavx512-*"):
+            path.unlink()
+        assert "--allow-mass-delete" in deploy().stderr
+        assert outside_records(writes) == []
+        assert deploy("--allow-mass-delete").exit_code == 0
+        assert len(sandbox.client.list_metadata(kinds.SCALE_SET)) == 38
+
+
+def test_objects_alone_leave_out_what_is_unknown_and_say_so(run, cluster, small_project):
+    result = run("deploy", "west")
+    assert "Helm release arc" in result.stderr
+    assert "Deployment kube-system/node-compactor (needs agent-image)" in result.stderr
+    for kind in (kinds.SERVICE_ACCOUNT, kinds.DAEMON_SET, kinds.CONFIG_MAP):
+        found = [
+            o
+            for o in cluster.client.list_objects(kind)
+            if o["metadata"]["namespace"] != "osdc-system"
+        ]
+        assert "osdc-placeholder" not in json.dumps(found)
+    projects.edit(
+        small_project,
+        "clusters.yaml",
+        "defaults:\n",
+        "defaults:\n  artifacts: {agent_image: acme/agent:1}\n",
+    )
+    run("deploy-base", "west")
+    assert cluster.client.get(kinds.DEPLOYMENT, "node-compactor", "kube-system")
+    projects.edit(small_project, "clusters.yaml", '    runner_image_tag: "2.334.0"\n', "")
+    assert "arc.runner_image_tag" in run("deploy", "west", code=1).stderr
+
+
+def test_what_others_changed_is_put_back_and_what_they_added_stays(run, cluster, writes):
+    run("deploy", "west")
+    client = cluster.client
+    for name in ("ac-small", "ac-arm-large"):
+        client.patch(kinds.SCALE_SET, name, {"spec": {"maxRunners": 0}}, "arc-runners")
+    client.patch(
+        kinds.SCALE_SET,
+        "ac-a100",
+        {"metadata": {"annotations": {"runner-scale-set-id": "7"}}},
+        "arc-runners",
+    )
+    client.patch(kinds.NODE_POOL, "r7g-16xlarge", {"spec": {"weight": None}})
+    client.delete(kinds.NODE_CLASS, "p4d-24xlarge")
+    changes = json.loads(run("diff", "west", "--format", "json").stdout)["changes"]
+    assert {(c["name"], *c["fields"]) for c in changes} == {
+        ("ac-small", "spec.maxRunners"),
+        ("ac-arm-large", "spec.maxRunners"),
+        ("r7g-16xlarge", "spec.weight"),
+        ("p4d-24xlarge",),
+    }
+    writes.clear()
+    run("deploy", "west")
+    assert {w.rpartition("/")[2] for w in outside_records(writes)} == {c["name"] for c in changes}
+    assert scale_set(cluster)["spec"]["maxRunners"] == 20
+    assert "maxRunners" not in scale_set(cluster, "ac-arm-large")["spec"]
+    assert scale_set(cluster, "ac-a100")["metadata"]["annotations"] == {"runner-scale-set-id": "7"}
+
+
+def test_the_diff_counts_nodes_and_nothing_changes_without_a_yes(
+    run, cluster, small_project, writes
+):
+    run("deploy", "west")
+    for number, pool in enumerate(["m7i-12xlarge"] * 6 + ["m7i-24xlarge"]):
+        cluster.client.create(
+            objects.manifest("v1", "Node", f"n{number}", labels={"karpenter.sh/nodepool": pool})
+        )
+    projects.edit(small_project, "pools/m7i.yaml", "950", "951")
+    projects.edit(small_project, "pools/m7i.yaml", "1900", "1901")
+    writes.clear()
+    assert (
+        "replaces every node of 2 pools: 7 nodes, up to 3 at once"
+        in run("deploy", "west", confirm="no", code=1).stderr
+    )
+    assert (
+        "set OSDC_CONFIRM=yes"
+        in run("deploy-module", "west", "nodepools", confirm="", code=1).stderr
+    )
+    assert "set OSDC_SMOKE=yes" in run("deploy", "west", OSDC_SMOKE="ask", code=1).stderr
+    assert [write for write in writes if "/leases/" not in write] == []
+
+
+def test_a_new_group_recreates_the_scale_set_but_a_new_cap_does_not(run, cluster, small_project):
+    run("deploy", "west")
+    uid = scale_set(cluster)["metadata"]["uid"]
+    projects.edit(small_project, "runners/small.yaml", "runners: 20", "runners: 21")
+    run("deploy-module", "west", "arc-runners", confirm="", ARC_RUNNERS_MAX_PARALLEL="2")
+    assert (scale_set(cluster)["metadata"]["uid"], scale_set(cluster)["spec"]["maxRunners"]) == (
+        uid,
+        21,
+    )
+    projects.edit(small_project, "clusters.yaml", "group-west", "other")
+    assert (
+        "ARC_RUNNERS_MAX_PARALLEL"
+        in run("deploy", "west", ARC_RUNNERS_MAX_PARALLEL="0", code=1).stderr
+    )
+    run("deploy-module", "west", "arc-runners", "force")
+    assert scale_set(cluster)["metadata"]["uid"] != uid
+
+
+def test_a_definition_moves_between_modules_and_an_unlisted_module_is_left_running(
+    run, cluster, small_project
+):
+    run("deploy", "west")
+    uid = scale_set(cluster)["metadata"]["uid"]
+    old = projects.project_file(small_project, "runners/small.yaml")
+    projects.create(small_project, "modules/arc-runners-x/defs/small.yaml", old.read_text())
+    old.unlink()
+    assert "does not list" in run("deploy-module", "west", "arc-runners-x").stderr
+    assert "no module arc-runnres" in run("deploy-module", "west", "arc-runnres", code=1).stderr
+    projects.edit(
+        small_project,
+        "clusters.yaml",
+        "      - arc-runners\n",
+        "      - arc-runners\n      - arc-runners-x\n",
+    )
+    run("deploy-module", "west", "arc-runners")
+    run("deploy", "west")
+    assert scale_set(cluster)["metadata"]["uid"] == uid
+    inventory = Inventory.read(cluster.client)
+    assert [
+        m
+        for m, record in inventory.modules.items()
+        if any(k.name == "ac-small" for k in record.objects)
+    ] == ["arc-runners-x"]
+    projects.edit(small_project, "clusters.yaml", "      - arc-runners-x\n", "")
+    assert "osdc remove-module west arc-runners-x" in run("deploy", "west").stderr
+    assert scale_set(cluster)
+    inventory.forget("arc-runners-x")
+    assert "arc-runners-x" not in Inventory.read(cluster.client).modules
+
+
+def test_only_this_clusters_errors_stop_it_and_a_skipped_check_is_audited(
+    run, cluster, small_project
+):
+    projects.edit(small_project, "clusters.yaml", "us-east-1", "virginia")
+    run("deploy", "west")
+    projects.edit(small_project, "runners/small.yaml", "vcpu: 8", "vcpu: 400")
+    assert "--skip-check" in run("deploy", "west", code=1).stderr
+    run("deploy", "west", "--skip-check", "the fleet is down")
+    assert (
+        "completed (check skipped: the fleet is down)"
+        in run("deploy-status", "west", "deploy").stdout
+    )
+
+
+def test_a_cluster_refuses_another_id(run, cluster):
+    run("deploy", "west")
+    assert "is west, not east" in run("deploy", "east", "--adopt", code=1).stderr
+    assert "is west, not east" in run("diff", "east", code=1).stderr
+    cluster.client.delete(kinds.CONFIG_MAP, "osdc-cluster", "osdc-system")
+    assert "by its audit trail" in run("deploy", "east", code=1).stderr
+    cluster.client.transport.request("DELETE", kinds.CONFIG_MAP.path("osdc-system"))
+    assert "--adopt" in run("deploy", "west", code=1).stderr
+    run("deploy", "west", "--adopt")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"), [("{", "is damaged"), ('{"version": 2}', "newer osdc")]
+)
+def test_a_record_that_cannot_be_read_stops_the_deploy(run, cluster, content, message):
+    records.ensure_namespace(cluster.client)
+    cluster.client.create(
+        objects.config_map("osdc-cluster", "osdc-system", {"record.json": content})
+    )
+    assert message in run("deploy", "west", code=1).stderr
+
+
+def test_own_modules_get_their_arguments_variables_and_crds_first(run, cluster, small_project):
+    crd = """\
+{apiVersion: acme.io/v1, kind: Widget, metadata: {name: w}}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: widgets.acme.io}
+spec:
+  group: acme.io
+  scope: Namespaced
+  names: {kind: Widget, plural: widgets}
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]
+---
+{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: mine}, value: 1}
+"""
+    own_module(
+        small_project,
+        'echo "$@" "$KUBECONFIG" "$CLUSTERS_YAML" "$HELM_FORCE_UPGRADE" > "$OSDC_ROOT/seen"',
+        crd,
+    )
+    run("deploy-module", "west", "mine", "force")
+    assert (small_project / "seen").read_text().split() == [
+        "west",
+        "acme-ci-west",
+        "us-west-2",
+        str(cluster.kubeconfig),
+        str(small_project / "clusters.yaml"),
+        "1",
+    ]
+    widgets = cluster.client.kind("acme.io/v1", "Widget")
+    assert cluster.client.get(widgets, "w", "default")
+
+    immutable = crd.split("---\n")[2].replace("value: 1", "value: 2")
+    projects.create(small_project, "modules/mine/kubernetes/all.yaml", immutable)
+    run("deploy-module", "west", "mine")
+    assert cluster.client.get(kinds.PRIORITY_CLASS, "mine")["value"] == 2
+    assert cluster.client.list_objects(widgets) == []
+    assert cluster.client.get(kinds.CRD, "widgets.acme.io")
+
+    projects.create(small_project, "modules/mine/deploy.sh", "no first line").chmod(0o755)
+    assert "check its #! line" in run("deploy-module", "west", "mine", code=1).stderr
+
+
+def test_every_rejected_object_is_named_and_nothing_is_pruned(run, cluster, small_project):
+    good = "{apiVersion: v1, kind: ConfigMap, metadata: {name: NAME, namespace: default}}\n"
+    own_module(small_project, manifest=good.replace("NAME", "old"))
+    run("deploy-module", "west", "mine")
+    bad = [good.replace("NAME", name).replace("}}", "}, dta: {}}") for name in ("a", "b")]
+    projects.create(
+        small_project,
+        "modules/mine/kubernetes/all.yaml",
+        "---\n".join([*bad, good.replace("NAME", "c")]),
+    )
+    error = run("deploy-module", "west", "mine", code=1).stderr
+    assert all(
+        text in error
+        for text in ("mine: applying its objects failed", "default/a", "default/b", "dta")
+    )
+    assert {"old", "c"} <= {
+        c["name"] for c in cluster.client.list_metadata(kinds.CONFIG_MAP, "default")
+    }
+
+
+@pytest.mark.parametrize(
+    ("stop", "status"),
+    [(signal.SIGKILL, None), (signal.SIGTERM, "failed")],
+)
+def test_a_deploy_stopped_half_way_is_finished_by_the_next(
+    run, cluster, small_project, stop, status
+):
+    own_module(small_project, "[ -e started ] && exit; touch started; exec sleep 120")
+    command = [
+        sys.executable,
+        "-m",
+        "osdc",
+        "-C",
+        small_project,
+        "--kubeconfig",
+        cluster.kubeconfig,
+        "deploy",
+        "west",
+    ]
+    with subprocess.Popen(
+        command,
+        env={**os.environ, "OSDC_CONFIRM": "yes"},
+        start_new_session=True,
+        stderr=subprocess.DEVNULL,
+    ) as deploy:
+        eventually(lambda: (small_project / "started").exists() or deploy.poll() is not None)
+        os.killpg(deploy.pid, stop)
+    (whole,) = (s for s in audit.subjects(cluster.client) if s.name == "deploy")
+    assert (whole.in_progress, whole.finish and whole.finish["status"]) == (status is None, status)
+    assert ("in progress" in run("deploy-status", "west").stdout) == (status is None)
+    assert scale_set(cluster) is None
+    run("deploy", "west")
+    assert run("diff", "west").stdout == "No changes.\n"
+
+
+def test_the_lease_keeps_a_live_rival_out_and_outwaits_a_dead_one(cluster):
+    target = Target("west", "other", cluster.kubeconfig, cluster.client)
+    records.ensure_namespace(cluster.client)
+    rival = Lease(cluster.client, lock.LEASE_NAME, "osdc-system", "them@elsewhere:1", 60)
+    rival.claim()
+    done = threading.Event()
+    renewing = threading.Thread(
+        target=lambda: [rival.claim() for _ in iter(lambda: done.wait(0.05), True)]
+    )
+    renewing.start()
+    with (
+        pytest.raises(OsdcError, match="them@elsewhere:1 holds the Lease"),
+        lock.deploy_lock(target),
+    ):
+        pass
+    done.set()
+    renewing.join()
+
+    Lease(cluster.client, lock.LEASE_NAME, "osdc-system", "them@elsewhere:1", 1).claim()
+    with lock.deploy_lock(target, seconds=6) as ensure_held:
+        ensure_held()
+        eventually(lambda: rival.claim(is_dead=lambda _: True) is None)
+        with pytest.raises(OsdcError, match="Lease was lost"):
+            eventually(ensure_held)
+
+
+def test_a_lease_that_cannot_be_released_is_only_a_warning(cluster, capsys):
+    with lock.deploy_lock(Target("west", "other", cluster.kubeconfig, cluster.client)):
+        cluster.stop_api_server()
+    cluster.start_api_server()
+    assert "the deploy Lease stays" in capsys.readouterr().err
+
+
+def test_a_deletion_that_a_finalizer_holds_is_reported(run, cluster, monkeypatch, capsys):
+    run("deploy", "west")
+    held = cluster.client.patch(
+        kinds.SCALE_SET, "ac-small", {"metadata": {"finalizers": ["a.io/b"]}}, "arc-runners"
+    )
+    key = removal.ObjectKey.of(held)
+    monkeypatch.setattr(removal, "_POLL_SECONDS", 1.01)
+    began = time.monotonic()
+    with pytest.raises(OsdcError, match=r"still being deleted .* arc-runners/ac-small"):
+        removal.delete_objects(cluster.client, [(held["apiVersion"], key)], wait_seconds=1)
+    assert time.monotonic() - began >= 1
+    cluster.client.patch(
+        kinds.SCALE_SET, "ac-small", {"metadata": {"finalizers": None}}, "arc-runners"
+    )
+    removal.delete_objects(cluster.client, [("gone.io/v1", key._replace(kind="Gone"))])
+
+
+def test_the_end_of_a_deploy_taints_or_recycles(run, cluster, small_project):
+    cluster.client.create(
+        objects.manifest("v1", "Node", "n", labels={"workload-type": "github-runner"})
+    )
+    run("deploy", "west", OSDC_TAINT_NODES="yes", OSDC_SMOKE="no")
+    assert "deploy.osdc.io/refresh-pending" in str(cluster.client.get(kinds.NODE, "n")["spec"])
+    projects.edit(
+        small_project, "clusters.yaml", "  west:\n", "  west:\n    recycle_karpenter_nodes: true\n"
+    )
+    assert "Taint the runner nodes" not in run("deploy", "west").stderr

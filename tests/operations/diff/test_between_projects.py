@@ -1,0 +1,189 @@
+import json
+import subprocess
+
+import pytest
+
+from osdc.modules import objects
+from osdc.operations.diff import changes, effects, fields, report
+from tests.support import projects
+from tests.support.projects import osdc
+
+
+@pytest.fixture
+def diff(small_project):
+    def run(*arguments):
+        return osdc(
+            "-C",
+            small_project,
+            "diff",
+            "east",
+            "--against",
+            projects.shared("cases", "base"),
+            *arguments,
+        )
+
+    return run
+
+
+def outcome(diff):
+    return {
+        (c["action"], c["kind"], c["effect"])
+        for c in json.loads(diff("--format", "json").stdout)["changes"]
+    }
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        (("pools/m7i.yaml", "weight: 50", "weight: 60"), {("NodePool", "none")}),
+        (("clusters.yaml", "after: 5m", "after: 9m"), {("NodePool", "none")}),
+        (("pools/m7i.yaml", "950", "951"), {("EC2NodeClass", "replaces-nodes")}),
+        (
+            ("pools/m7i.yaml", "950", "950\n      extra_labels: {a: b}"),
+            {("NodePool", "replaces-nodes")},
+        ),
+        (
+            ("pools/m7i.yaml", "950", "950\n      capacity_type: spot"),
+            {("NodePool", "replaces-nodes")},
+        ),
+        (
+            ("pools/m7i.yaml", "950", "950\n      capacity_reservation_ids: [cr-1]"),
+            {("EC2NodeClass", "none")},
+        ),
+        (
+            ("runners/small.yaml", "runners: 20", "runners: 21"),
+            {("AutoscalingRunnerSet", "restarts-listener")},
+        ),
+        (("runners/small.yaml", "vcpu: 8", "vcpu: 7"), {("ConfigMap", "none")}),
+        (
+            ("clusters.yaml", "group-east", "other"),
+            {("AutoscalingRunnerSet", "recreates-scale-set")},
+        ),
+        (
+            ("clusters.yaml", "com/acme", "com/other"),
+            {("AutoscalingRunnerSet", "recreates-scale-set")},
+        ),
+        (
+            ("clusters.yaml", "0.14.1", "0.15.0"),
+            {("AutoscalingRunnerSet", "recreates-scale-set"), ("HelmRelease", "rolls-pods")},
+        ),
+        (("clusters.yaml", "10.10.0.0", "10.11.0.0"), {("TofuRoot", "none")}),
+        (
+            ("clusters.yaml", "enabled: true", "enabled: true\n    min_nodes: 2"),
+            {("Deployment", "rolls-pods")},
+        ),
+    ],
+)
+def test_each_update_has_its_effect(small_project, diff, edit, expected):
+    projects.edit(small_project, *edit)
+    assert outcome(diff) == {("update", *pair) for pair in expected}
+
+
+def test_nothing_changed(diff):
+    assert diff().stdout == "No changes.\n"
+    assert diff("--format", "markdown").stdout.endswith("No changes.\n")
+
+
+def test_a_weight_reads_as_harmless(small_project, diff):
+    projects.edit(small_project, "pools/m7i.yaml", "weight: 50", "weight: 60")
+    assert diff().stdout.startswith(
+        "~ NodePool m7i-24xlarge  [harmless]\n    spec.weight: 50 -> 60\n"
+    )
+
+
+def test_a_disk_size_on_twenty_pools_reads_as_what_it_is(tmp_path):
+    root = projects.copy_project(projects.shared("pytorch-fleet"), tmp_path / "fleet")
+    for fleet in ("c7a-12xl", "c7a-2xl", "c7a-4xl", "c7i-12xl"):
+        path = projects.project_file(root, f"pools/{fleet}.yaml")
+        path.write_text(path.read_text().replace("node_disk_size: ", "node_disk_size: 1"))
+    for form in ("text", "markdown"):
+        result = osdc(
+            "-C",
+            root,
+            "diff",
+            "lf-prod-aws-ue1",
+            "--against",
+            projects.shared("pytorch-fleet"),
+            "--format",
+            form,
+        )
+        assert "replaces every node of 20 pools" in result.stdout
+
+
+def test_deletions_are_spelt_out(small_project, diff):
+    projects.project_file(small_project, "runners/arm-large.yaml").unlink()
+    projects.project_file(small_project, "pools/r7g.yaml").unlink()
+    assert "This removes every node of 1 pool.\nThis deletes 1 scale set" in diff().stdout
+
+
+def test_a_git_ref_is_read_without_touching_the_work_tree(small_project):
+    def git(*arguments):
+        identity = ("-c", "user.name=t", "-c", "user.email=t@example.com")
+        return subprocess.run(
+            ["git", *identity, *arguments],
+            cwd=small_project.parent,
+            check=True,
+            capture_output=True,
+        ).stdout
+
+    git("init")
+    git("commit", "--allow-empty", "-m", "before the project")
+    git("add", ".")
+    git("commit", "-m", "project")
+    projects.edit(small_project, "pools/m7i.yaml", "weight: 50", "weight: 60")
+    status = git("status", "--porcelain")
+    command = ("-C", small_project, "diff", "east", "--against")
+    assert "spec.weight: 50 -> 60" in osdc(*command, "HEAD").stdout
+    assert "+ NodePool m7i-24xlarge" in osdc(*command, "HEAD~1").stdout
+    assert "neither a folder nor a git ref" in osdc(*command, "--upload-pack=x").stderr
+    assert git("status", "--porcelain") == status
+
+
+def test_errors_of_the_other_project_are_said_to_be_its(small_project):
+    projects.edit(small_project, "runners/small.yaml", "32Gi", "32")
+    result = osdc(
+        "-C", projects.shared("cases", "base"), "diff", "east", "--against", small_project
+    )
+    assert (result.exit_code, f"the project at {small_project} has errors" in result.stderr) == (
+        1,
+        True,
+    )
+
+
+def test_karpenter_ignores_order_and_wider_requirements():
+    def pool(taints, values):
+        spec = {
+            "taints": taints,
+            "requirements": [{"key": "k", "operator": "In", "values": values}],
+        }
+        return objects.manifest(
+            "karpenter.sh/v1", "NodePool", "p", spec={"template": {"spec": spec}}
+        )
+
+    narrow, wide = (
+        pool([{"key": "a"}, {"key": "b"}], ["1"]),
+        pool([{"key": "b"}, {"key": "a"}], ["1", "2"]),
+    )
+    assert (effects.of_update(narrow, wide, ()), effects.of_update(wide, narrow, ())) == (
+        "none",
+        "replaces-nodes",
+    )
+
+
+def test_a_secrets_values_are_never_shown():
+    before, after = (
+        objects.manifest("v1", "Secret", "s", data={"k": v}) for v in ("aHVudGVy", "b3RoZXI=")
+    )
+    assert list(map(str, fields.changed_fields(before, after))) == ["data.k: (secret) -> (secret)"]
+
+
+def test_a_job_template_that_does_not_parse_is_compared_as_text():
+    before, after = (objects.config_map("c", "n", {"job-pod.yaml": text}) for text in ("[", "{"))
+    assert [field.path for field in fields.changed_fields(before, after)] == ["data.job-pod.yaml"]
+
+
+def test_markdown_fits_in_a_comment(fleet_bundles):
+    everything = changes.between(None, fleet_bundles["meta-prod-aws-ue2"]) * 5
+    text = report.as_markdown("c", everything)
+    assert len(text) < 65536
+    assert " more | | |" in text
