@@ -2,8 +2,8 @@
 # Install the Debian packages whose programs the tests run, if any is missing.
 set -eu
 
-packages="docker-registry git haproxy iproute2 iptables libnginx-mod-http-js nginx openssl
-  prometheus rsync unzip wget"
+packages="docker-registry fuse3 git haproxy iproute2 iptables libnginx-mod-http-js nginx openssl
+  prometheus rclone rsync unzip util-linux wget"
 command -v node >/dev/null || packages="$packages nodejs"
 
 if ! command -v apt-get >/dev/null; then

@@ -8,7 +8,6 @@ from pathlib import Path
 from osdc.config import loader, schema
 from osdc.config.project import Cluster, Project
 from osdc.model.findings import merge_findings
-from osdc.modules import left_out
 from osdc.modules.declaration import Module
 from osdc.modules.own import module as own
 
@@ -45,9 +44,7 @@ PACKAGES = (
 def built_in() -> dict[str, Module]:
     """Return the modules by the name of their package."""
     return {
-        package: left_out.module(package)
-        or importlib.import_module(f"osdc.modules.{package}.module").MODULE
-        for package in PACKAGES
+        name: importlib.import_module(f"osdc.modules.{name}.module").MODULE for name in PACKAGES
     }
 
 

@@ -397,6 +397,20 @@ def test_a_deletion_that_a_finalizer_holds_is_reported(run, cluster, monkeypatch
     removal.delete_objects(cluster.client, [("gone.io/v1", key._replace(kind="Gone"))])
 
 
+def test_a_taint_remover_is_kept_while_a_live_pool_sets_its_taint(run, cluster, small_project):
+    run("deploy", "west")
+    projects.edit(
+        small_project,
+        "clusters.yaml",
+        "defaults:\n",
+        "defaults:\n  node_init: {algif_mitigation: false}\n",
+    )
+    assert "pools still set node-init.osdc.io/algif-mitigation" in run("deploy-base", "west").stderr
+    assert cluster.client.get(kinds.DAEMON_SET, "algif-mitigation", "kube-system")
+    run("deploy", "west")
+    assert not cluster.client.get(kinds.DAEMON_SET, "algif-mitigation", "kube-system")
+
+
 def test_the_end_of_a_deploy_taints_or_recycles(run, cluster, small_project):
     cluster.client.create(
         objects.manifest("v1", "Node", "n", labels={"workload-type": "github-runner"})

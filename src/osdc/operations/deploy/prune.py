@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from osdc.clients import terminal
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
+from osdc.model import names
 from osdc.model.errors import OsdcError
-from osdc.model.manifests import ObjectKey
+from osdc.model.manifests import ObjectKey, dig
 from osdc.modules.bundle import Bundle
 from osdc.modules.facts import PLACEHOLDER
 from osdc.operations.deploy import removal
@@ -48,6 +49,10 @@ def refuse_mass_deletion(inventory: Inventory, bundle: Bundle, modules: Iterable
 def prune(client: KubeClient, inventory: Inventory, bundle: Bundle, modules: Iterable[str]) -> int:
     """Return how many objects were deleted."""
     doomed = {module: prunable(inventory, bundle, module) for module in modules}
+    for module, objects in doomed.items():
+        if taint := _still_needed_remover(client, objects):
+            terminal.warn(f"{module} is not pruned yet: pools still set {taint}; deploy them first")
+            objects.clear()
     everything = [o for objects in doomed.values() for o in objects]
     for _, key in everything:
         terminal.say(f"Deleting {key}")
@@ -59,6 +64,21 @@ def prune(client: KubeClient, inventory: Inventory, bundle: Bundle, modules: Ite
     for module in inventory.modules:
         inventory.save(module)
     return len(everything)
+
+
+def _still_needed_remover(client: KubeClient, doomed: list[Versioned]) -> str | None:
+    """Return a startup taint that would strand every new node if these objects went."""
+    daemons = [
+        client.get(kinds.DAEMON_SET, key.name, key.namespace or "default")
+        for _, key in doomed
+        if key.kind == kinds.DAEMON_SET.name
+    ]
+    cleared = {
+        dig(d, "spec", "template", "metadata", "annotations", names.CLEARS_TAINT) for d in daemons
+    } - {None}
+    pools = client.list_objects(kinds.NODE_POOL) if cleared else []
+    taints = (dig(pool, "spec", "template", "spec", "startupTaints", default=()) for pool in pools)
+    return next((t["key"] for of_pool in taints for t in of_pool if t["key"] in cleared), None)
 
 
 def _hand_over_moved(inventory: Inventory, bundle: Bundle) -> None:

@@ -1,6 +1,8 @@
 """What a deploy gives a sandbox in place of OpenTofu's nodes and the charts' workloads."""
 
-from dataclasses import replace
+import copy
+import json
+from dataclasses import asdict, replace
 
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
@@ -9,9 +11,11 @@ from osdc.model import names
 from osdc.model.manifests import Manifest
 from osdc.modules import objects
 from osdc.modules.actions import Objects
-from osdc.modules.bundle import Bundle, ModuleBundle
+from osdc.modules.bundle import Bundle
 from osdc.modules.eks.base_nodes import base_node
 from osdc.modules.eks.settings import BaseSettings
+from osdc.modules.karpenter.settings import KarpenterSettings
+from osdc.sandbox import marks
 
 STAND_IN = "osdc.io/stand-in"
 
@@ -30,41 +34,29 @@ def create_base_nodes(client: KubeClient, cluster: Cluster) -> None:
         labels = {**shape.labels, "kubernetes.io/hostname": name, STAND_IN: "base"}
         ready = {"type": "Ready", "status": "True", "reason": "StandIn"}
         status = {"capacity": room, "allocatable": room, "conditions": [ready]}
-        client.create(objects.manifest("v1", "Node", name, labels=labels, status=status))
-        # Admission adds a not-ready taint that only the node lifecycle controller would remove.
-        client.patch(
-            kinds.NODE, name, {"spec": {"taints": [t.to_manifest() for t in shape.taints]}}
-        )
+        spec = {"taints": [taint.to_manifest() for taint in shape.taints]}
+        client.create(objects.manifest("v1", "Node", name, labels=labels, spec=spec, status=status))
 
 
-def _provided_workloads(module: ModuleBundle) -> list[Manifest]:
-    """Return a module's declared workloads as objects that a cluster accepts."""
-    workloads = []
-    for manifest in module.provided:
-        template = manifest["spec"]["template"]
-        containers = [
-            {"image": "sandbox.invalid/stand-in", **c} for c in template["spec"]["containers"]
-        ]
-        labels = {
-            **manifest["metadata"].get("labels", {}),
-            names.MODULE: module.name,
-            STAND_IN: "chart",
-        }
-        template = {**template, "spec": {**template["spec"], "containers": containers}}
-        workloads.append(
-            {
-                **manifest,
-                "metadata": {**manifest["metadata"], "labels": labels},
-                "spec": {**manifest["spec"], "template": template},
-            }
-        )
-    return workloads
+def _stand_in(manifest: Manifest, module: str, cluster: Cluster) -> Manifest:
+    """Complete a declared workload, so that a cluster accepts it."""
+    workload = copy.deepcopy(manifest)
+    metadata = workload["metadata"]
+    metadata["labels"] = {**metadata.get("labels", {}), names.MODULE: module, STAND_IN: "chart"}
+    for container in workload["spec"]["template"]["spec"]["containers"]:
+        container.setdefault("image", "sandbox.invalid/stand-in")
+    if module == KarpenterSettings.key:
+        # The real Karpenter has this in its environment, and sees the real nodes.
+        memory = asdict(cluster.settings(KarpenterSettings).memory_model)
+        metadata["annotations"] = {marks.MEMORY_MODEL: json.dumps(memory)}
+    return workload
 
 
 def with_stand_ins(bundle: Bundle) -> Bundle:
     """Make the workloads of charts and add-ons our own objects, as a sandbox needs."""
     modules = []
     for module in bundle.modules:
-        extra = (Objects(tuple(_provided_workloads(module))),) if module.provided else ()
+        workloads = tuple(_stand_in(m, module.name, bundle.cluster) for m in module.provided)
+        extra = (Objects(workloads),) if workloads else ()
         modules.append(replace(module, actions=module.actions + extra, provided=()))
     return replace(bundle, modules=tuple(modules))

@@ -27,7 +27,9 @@ clusters:
     state_bucket: acme-ci-tfstate
     base:
       vpc_cidr: 10.0.0.0/16
+      # A new AWS account may have only five Elastic IPs.
       single_nat_gateway: true
+      nat_gateway_addresses: 1
     arc-runners:
       github_config_url: https://github.com/acme
       # `osdc github-secret ci` stores your GitHub App's credentials under this name.
