@@ -1,0 +1,1 @@
+"""The jobs that a fleet must run: counts per runner, or a row per job."""

@@ -1,0 +1,102 @@
+"""The two kinds of load, and the jobs that each gives."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from osdc.model import times
+
+DAY = 86_400
+MONDAY = 1_767_571_200
+"""2026-01-05, 00:00 UTC: where a load with no dates starts."""
+
+
+class Job(NamedTuple):
+    queued: float
+    """Seconds from the start of the load."""
+    label: str
+    seconds: float
+
+
+class Count(NamedTuple):
+    peak: int
+    jobs_30d: int
+
+
+@dataclass(frozen=True)
+class Counts:
+    by_label: Mapping[str, Count]
+    job_minutes: float = 30
+    start: float = MONDAY
+
+    def peaks(self) -> dict[str, int]:
+        return {label: count.peak for label, count in self.by_label.items()}
+
+    def totals(self) -> dict[str, int]:
+        return {label: count.jobs_30d for label, count in self.by_label.items()}
+
+    def only(self, labels: Collection[str]) -> "Counts":
+        return replace(self, by_label={k: v for k, v in self.by_label.items() if k in labels})
+
+    def span(self, days: float) -> float:
+        return days * DAY
+
+    def jobs(self, days: float, seed: int) -> Iterator[Job]:
+        from osdc.capacity.load import synthesis
+
+        return synthesis.jobs(self, days, seed)
+
+    def assumptions(self, days: float) -> list[str]:
+        from osdc.capacity.load import synthesis
+
+        return synthesis.assumptions(self)
+
+
+@dataclass(frozen=True)
+class Trace:
+    recorded: tuple[Job, ...]
+    """In order of queueing."""
+    start: float = MONDAY
+
+    def peaks(self) -> dict[str, int]:
+        """Return the most jobs that would run at once if none had to wait."""
+        steps = [(job.queued, 1, job.label) for job in self.recorded]
+        steps += [(job.queued + max(job.seconds, 1e-3), -1, job.label) for job in self.recorded]
+        running: Counter[str] = Counter()
+        peaks: dict[str, int] = {}
+        for _, step, label in sorted(steps):
+            running[label] += step
+            peaks[label] = max(peaks.get(label, 0), running[label])
+        return peaks
+
+    def totals(self) -> dict[str, int]:
+        return Counter(job.label for job in self.recorded)
+
+    def only(self, labels: Collection[str]) -> "Trace":
+        return replace(self, recorded=tuple(job for job in self.recorded if job.label in labels))
+
+    def span(self, days: float) -> float:
+        return min(days * DAY, self.recorded[-1].queued if self.recorded else 0)
+
+    def jobs(self, days: float, seed: int) -> Iterator[Job]:
+        return (job for job in self.recorded if job.queued < days * DAY)
+
+    def beyond(self, days: float) -> int:
+        return sum(job.queued >= days * DAY for job in self.recorded)
+
+    def assumptions(self, days: float) -> list[str]:
+        later = self.beyond(days)
+        cut = f" {later:,} later ones are left out; raise --days to play them." if later else ""
+        span = times.readable_duration(self.span(days))
+        return [f"Jobs are those of the trace, queued over {span}.{cut}"]
+
+
+Load = Counts | Trace
+
+
+def jobs_in(load: Load, days: float) -> int:
+    """Return about how many jobs these days have."""
+    if isinstance(load, Trace):
+        return len(load.recorded) - load.beyond(days)
+    return round(sum(load.totals().values()) * days / 30)

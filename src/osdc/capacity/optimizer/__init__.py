@@ -1,0 +1,1 @@
+"""Search for a cheaper fleet, and write it as edits to the project."""

@@ -1,0 +1,119 @@
+"""Change values in YAML text, and leave every other character as it is."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import yaml
+from yaml import MappingNode, Node, ScalarNode, SequenceNode
+
+from osdc.model import yaml_text
+
+
+class NotEditable(Exception):
+    """An edit here would also change what an alias or a `<<` brings in."""
+
+
+def _children(node: Node) -> list[Node]:
+    if isinstance(node, MappingNode):
+        return [value for _, value in node.value]
+    return list(node.value) if isinstance(node, SequenceNode) else []
+
+
+def _child(mapping: Node, key: str) -> Node | None:
+    pairs = mapping.value if isinstance(mapping, MappingNode) else ()
+    return next((value for name, value in pairs if name.value == key), None)
+
+
+def _merges_in(mapping: Node, key: str) -> bool:
+    merged = _child(mapping, "<<")
+    sources = _children(merged) if isinstance(merged, SequenceNode) else [merged] if merged else []
+    return any(_child(source, key) or _merges_in(source, key) for source in sources)
+
+
+def _flow(value: Any) -> str:
+    return yaml.safe_dump(value, default_flow_style=True, sort_keys=False, width=2**20).strip()
+
+
+class Editor:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._newline = "\r\n" if "\r\n" in text else "\n"
+        self._edits: list[tuple[int, int, str]] = []
+        # The C parser counts positions differently after a byte order mark.
+        self._documents: list[Node] = list(yaml.compose_all(text, yaml.SafeLoader))
+        self._uses: Counter[Node] = Counter()
+        stack = list(self._documents)
+        while stack:
+            node = stack.pop()
+            self._uses[node] += 1
+            if self._uses[node] == 1:
+                stack += _children(node)
+
+    def text(self) -> str:
+        text = self._text
+        for start, end, new in sorted(self._edits, key=lambda edit: edit[:2])[::-1]:
+            text = text[:start] + new.replace("\n", self._newline) + text[end:]
+        return text
+
+    def _unshared(self, nodes: Sequence[Node]) -> Iterator[Node]:
+        for node in nodes:
+            if self._uses[node] == 1:
+                yield node
+                yield from self._unshared(_children(node))
+
+    def item(self, key: str, value: str, line: int) -> tuple[SequenceNode, MappingNode]:
+        """Return the list item that has `key: value` on a line, after its list."""
+        for parent in self._unshared(self._documents):
+            for item in parent.value if isinstance(parent, SequenceNode) else ():
+                found = _child(item, key) if self._uses[item] == 1 else None
+                if found and found.value == value and found.start_mark.line + 1 == line:
+                    assert isinstance(parent, SequenceNode)
+                    return parent, item
+        raise NotEditable
+
+    def update(self, values: Mapping[str, Any], mapping: Node | None = None) -> None:
+        """Set scalars in a mapping, by default the first document. Inner mappings merge."""
+        mapping = mapping or next(d for d in self._documents if isinstance(d, MappingNode))
+        if not isinstance(mapping, MappingNode) or self._uses[mapping] > 1:
+            raise NotEditable
+        absent = {}
+        for key, value in values.items():
+            node = _child(mapping, key)
+            if node is None:
+                if isinstance(value, dict) and _merges_in(mapping, key):
+                    raise NotEditable
+                absent[key] = value
+            elif isinstance(value, dict):
+                self.update(value, node)
+            elif self._uses[node] > 1 or not isinstance(node, ScalarNode) or not node.value:
+                raise NotEditable
+            else:
+                quote = node.style if node.style in {"'", '"'} else ""
+                span = (node.start_mark.index, node.end_mark.index)
+                self._edits.append((*span, f"{quote}{value}{quote}"))
+        if absent:
+            self._add_keys(mapping, absent)
+
+    def _add_keys(self, mapping: MappingNode, values: dict[str, Any]) -> None:
+        if mapping.flow_style:
+            self._insert(
+                self._text.index("{", mapping.start_mark.index) + 1, f"{_flow(values)[1:-1]}, "
+            )
+        else:
+            first = mapping.value[0][0].start_mark
+            self._insert(
+                first.index, yaml_text.dump(values).replace("\n", "\n" + " " * first.column)
+            )
+
+    def prepend(self, sequence: SequenceNode, items: Sequence[dict[str, Any]]) -> None:
+        start = sequence.start_mark.index
+        if sequence.flow_style:
+            self._insert(self._text.index("[", start) + 1, f"{_flow(list(items))[1:-1]}, ")
+        elif items:
+            dash = self._text.rindex("-", 0, sequence.value[0].start_mark.index)
+            indent = " " * (dash - self._text.rfind("\n", 0, dash) - 1)
+            self._insert(dash, yaml_text.dump(list(items)).replace("\n", "\n" + indent))
+
+    def _insert(self, index: int, text: str) -> None:
+        self._edits.append((index, index, text))

@@ -1,0 +1,200 @@
+"""A rendered cluster, cut down to what decides its cost and its waits."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from osdc.agents.compactor.settings import Settings as CompactorAgentSettings
+from osdc.capacity.prices import Prices
+from osdc.capacity.warmth import Window
+from osdc.config.project import Project
+from osdc.model import names
+from osdc.model.errors import OsdcError
+from osdc.model.findings import FindingsError
+from osdc.model.pools import Offer
+from osdc.model.resources import Resources
+from osdc.model.scheduling import PodShape
+from osdc.modules import rendering
+from osdc.modules.arc.settings import ArcSettings
+from osdc.modules.arc_runners import job_pod, resolve
+from osdc.modules.arc_runners.settings import RunnersSettings
+from osdc.modules.bin_pack_scheduler import module as bin_pack_scheduler
+from osdc.modules.bundle import Bundle
+from osdc.modules.karpenter.settings import KarpenterSettings
+from osdc.modules.node_compactor.settings import CompactorSettings
+
+
+@dataclass(frozen=True, eq=False)
+class Machine:
+    """One instance type of one pool."""
+
+    offer: Offer
+    price: float | None
+    compacted: bool
+
+    @cached_property
+    def free(self) -> Resources:
+        return self.offer.free
+
+    @cached_property
+    def allocatable(self) -> Resources:
+        return self.free.plus(self.offer.overhead)
+
+    @cached_property
+    def fleet(self) -> str:
+        return self.offer.pool.fleet
+
+    @property
+    def usd_per_hour(self) -> float:
+        return self.price or 0.0
+
+    def holds(self, pod: PodShape) -> int:
+        """Return how many such pods an empty node takes."""
+        return 0 if self.offer.why_not(pod) else pod.requests.copies_in(self.free)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runner:
+    name: str
+    label: str
+    fleet: str
+    job: PodShape
+    pod: PodShape
+    """The runner pod, which lives as long as its job."""
+    cap: int | None
+    packs: bool
+    """Whether its jobs go to the fullest node rather than the emptiest."""
+    warm: int = 0
+    warm_windows: tuple[Window, ...] = ()
+
+    def warm_at(self, timestamp: float) -> int:
+        """Return how many jobs placeholders keep room for."""
+        return max([self.warm, *(window.jobs_at(timestamp) for window in self.warm_windows)])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timings:
+    """In seconds. Those with a default are assumptions; the others come from settings."""
+
+    batch: float
+    launch: float
+    image_pull: float
+    """For the largest image."""
+    prepare_timeout: float
+    git_cache_sync: float
+    startup_taints: float = 20
+    quickest_pull_share: float = 1 / 3
+    runner_image_pull: float = 20
+    runner_start: float = 10
+    termination: float = 60
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    cluster: str
+    runners: tuple[Runner, ...]
+    machines: tuple[Machine, ...]
+    """Heaviest pool first."""
+    timings: Timings
+    compactor: CompactorAgentSettings | None
+    price_source: str
+    daemons: Mapping[str, PodShape] = field(default_factory=dict)
+
+    def runners_for(self, labels: Iterable[str]) -> dict[str, Runner]:
+        """Match labels, with or without the prefix. A `runs-on` list matches by any member."""
+        known = {r.name: r for r in self.runners} | {r.label: r for r in self.runners}
+        return {
+            label: runner
+            for label in labels
+            if (runner := next(filter(None, map(known.get, label.replace(",", " ").split())), None))
+        }
+
+    def machines_for(self, pod: PodShape) -> list[Machine]:
+        return [machine for machine in self.machines if machine.holds(pod)]
+
+    def with_pools(self, pools: Collection[str] | None = None, **changes: object) -> "Setup":
+        """Change fields of the named pools, or of all."""
+
+        def changed(machine: Machine) -> Machine:
+            pool = machine.offer.pool
+            if pools is not None and pool.name not in pools:
+                return machine
+            pool = replace(pool, **changes)  # type: ignore[arg-type]
+            return replace(machine, offer=machine.offer._replace(pool=pool))
+
+        return replace(self, machines=tuple(map(changed, self.machines)))
+
+
+def _offered(project: Project) -> dict[str, int]:
+    """Return how many runners each cluster that has some is open for."""
+    if not project.sources:
+        raise FindingsError(project.problems)
+    found = {name: resolve.scale_sets(project, project.cluster(name)) for name in project.sources}
+    if not any(found.values()):
+        raise OsdcError("no cluster has runners; list an arc-runners module for one")
+    return {name: sum(s.max_runners != 0 for s in sets) for name, sets in found.items() if sets}
+
+
+def clusters_with_runners(project: Project) -> list[str]:
+    return list(_offered(project))
+
+
+def default_cluster(project: Project) -> str:
+    """Return the cluster that offers the most runners; of equals, the first."""
+    offered = _offered(project)
+    return max(offered, key=offered.__getitem__)
+
+
+def build(project: Project, cluster_id: str, prices: Prices) -> Setup:
+    cluster = project.cluster(cluster_id)
+    bundle = rendering.render(project, cluster)
+    runners = _runners(project, bundle)
+    if not runners:
+        raise OsdcError(f"{cluster_id} has no runners; list an arc-runners module for it")
+    settings, compactor = cluster.settings(RunnersSettings), cluster.settings(CompactorSettings)
+    compacted = {
+        pool["metadata"]["name"]
+        for pool in bundle.of_kind("NodePool")
+        if pool["metadata"]["labels"].get(compactor.nodepool_label) == "true"
+    }
+    return Setup(
+        cluster=cluster_id,
+        runners=runners,
+        machines=tuple(
+            Machine(o, prices.usd_per_hour.get(o.instance.name), o.pool.name in compacted)
+            for o in bundle.offers
+            if o.node.labels.get(names.WORKLOAD_TYPE) != names.BUILDKIT_WORKLOAD
+        ),
+        timings=Timings(
+            batch=cluster.settings(KarpenterSettings).batch_seconds,
+            launch=settings.node_launch_seconds,
+            image_pull=settings.image_pull_seconds,
+            prepare_timeout=settings.prepare_job_timeout_seconds,
+            git_cache_sync=settings.git_cache_sync_seconds if "git-cache" in cluster.modules else 0,
+        ),
+        compactor=compactor.for_agent() if compactor.enabled and not compactor.dry_run else None,
+        price_source=prices.source,
+        daemons={key.name: shape for key, shape in bundle.daemons.items()},
+    )
+
+
+def _runners(project: Project, bundle: Bundle) -> tuple[Runner, ...]:
+    is_fork = bundle.cluster.settings(ArcSettings).is_fork
+    templates = {
+        scale_set["metadata"]["name"]: scale_set["spec"]["template"]["spec"]
+        for scale_set in bundle.of_kind("AutoscalingRunnerSet")
+    }
+    return tuple(
+        Runner(
+            name=scale_set.runner.name,
+            label=scale_set.label,
+            fleet=scale_set.runner.fleet,
+            job=PodShape.parse(job_pod.job_pod(scale_set)["spec"]),
+            pod=PodShape.parse(templates[scale_set.name]),
+            cap=scale_set.max_runners,
+            packs=scale_set.scheduler == bin_pack_scheduler.NAME,
+            warm=scale_set.proactive if is_fork else scale_set.warm,
+            warm_windows=tuple(Window.of(*window) for window in scale_set.warm_windows),
+        )
+        for scale_set in resolve.scale_sets(project, bundle.cluster)
+    )

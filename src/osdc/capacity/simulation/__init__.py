@@ -1,0 +1,1 @@
+"""A discrete-event model of ARC, the scheduler, Karpenter and the compactor."""

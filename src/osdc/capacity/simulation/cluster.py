@@ -1,0 +1,103 @@
+"""The simulated pools, nodes and pods. They hold state; the controllers act on it."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from osdc.agents.compactor import snapshot
+from osdc.capacity.setup import Machine
+from osdc.model.resources import Resources
+from osdc.model.scheduling import PodShape
+
+Choice = tuple[float, int, "Level"]
+"""A level as a place for one kind of pod: lowest first, then by age."""
+
+
+@dataclass(eq=False, slots=True)
+class Kind:
+    """Pods that are the same to the scheduler."""
+
+    shape: PodShape
+    packs: bool
+    machines: list[Machine]
+    fleets: list["Fleet"] = field(default_factory=list)
+    pending: deque["Pod"] = field(default_factory=deque)
+    pending_placeholders: deque["Pod"] = field(default_factory=deque)
+    placeholders: dict["Pod", None] = field(default_factory=dict)
+    """Those that are on a node."""
+    choices: list[Choice] = field(default_factory=list)
+    """A heap. A level stays in it for a while after its last node has left."""
+    listed: set["Level"] = field(default_factory=set)
+
+
+@dataclass(eq=False, slots=True)
+class Fleet:
+    name: str
+    kinds: list[Kind] = field(default_factory=list)
+    managed: dict[str, "Node"] = field(default_factory=dict)
+    """The ready nodes that the compactor looks after, by name."""
+    closed: dict["Node", None] = field(default_factory=dict)
+    changed: bool = False
+    """Since the compactor's last plan."""
+
+
+@dataclass(eq=False, slots=True)
+class Pool:
+    machine: Machine
+    fleet: Fleet
+    kinds: list[Kind] = field(default_factory=list)
+    levels: dict[Resources, "Level"] = field(default_factory=dict)
+    launching: int = 0
+    ready: int = 0
+    """Nodes that are leaving count too, as in Karpenter's budgets."""
+    leaving: int = 0
+    due: dict["Node", None] = field(default_factory=dict)
+    """Nodes that only the budget keeps."""
+
+
+@dataclass(eq=False, slots=True)
+class Level:
+    """A pool's open nodes that have the same free room, and so the same score.
+
+    Thousands of nodes share a few dozen levels, so the scheduler ranks these instead.
+    """
+
+    free: Resources
+    nodes: list["Node"] = field(default_factory=list)
+    choices: list[tuple[Kind, Choice]] = field(default_factory=list)
+    fuller: dict[Kind, "Level"] = field(default_factory=dict)
+    emptier: dict[Kind, "Level"] = field(default_factory=dict)
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    name: str
+    pool: Pool
+    level: Level
+    launched_at: float
+    place: int = -1
+    """Its index in `level.nodes`, or -1 while it takes no pods."""
+    pods: list["Pod"] = field(default_factory=list)
+    protected_pods: int = 0
+    """Runner and job pods, which carry `do-not-disrupt`."""
+    images: dict[str, float] = field(default_factory=dict)
+    """When each image's pull ends."""
+    last_pod_start: float = 0.0
+    idle_spell: int = 0
+    """Changes with each pod, so that a timer can tell whether the node stayed idle."""
+    ready: bool = False
+    reserved: bool = False
+    drifted: bool = False
+    view: snapshot.Node | None = None
+    """The node as the compactor last saw it, unless it has changed since."""
+
+
+@dataclass(eq=False, slots=True)
+class Pod:
+    kind: Kind
+    runner: str
+    created_at: float
+    on_bound: Callable[[Node], None] | None = None
+    """None for a placeholder."""
+    node: Node | None = None
+    bound_at: float = 0.0

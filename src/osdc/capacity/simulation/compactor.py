@@ -1,0 +1,132 @@
+"""The real compactor's plan, run on simulated fleets."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import chain
+
+from osdc.agents.compactor import planning, snapshot
+from osdc.agents.compactor.decisions import Plan
+from osdc.agents.compactor.memory import Memory
+from osdc.agents.compactor.settings import Settings
+from osdc.agents.compactor.snapshot import PendingPod, Snapshot
+from osdc.capacity.simulation.clock import Clock
+from osdc.capacity.simulation.cluster import Fleet, Kind, Node
+from osdc.capacity.simulation.karpenter import Karpenter
+from osdc.capacity.simulation.scheduler import Scheduler
+from osdc.model.scheduling import NodeShape
+
+PLAN_SECONDS = 60
+LARGE_FLEET_PLAN_SECONDS = 300
+BURST_SECONDS = 10
+
+# A plan costs in proportion to its fleet, so large fleets get fewer.
+_PLAN_SECONDS_PER_NODE = 0.5
+
+
+class Compactor:
+    def __init__(
+        self, settings: Settings, clock: Clock, scheduler: Scheduler, karpenter: Karpenter
+    ) -> None:
+        self._period = max(PLAN_SECONDS, settings.interval_seconds)
+        # One plan stands for all the cycles of its period, so it may close as much as they would.
+        rate = min(1.0, settings.taint_rate * self._period / settings.interval_seconds)
+        self._settings = replace(settings, taint_rate=rate)
+        self._clock = clock
+        self._scheduler = scheduler
+        self._karpenter = karpenter
+        self._alive = True
+        self._memories: dict[Fleet, Memory] = defaultdict(Memory)
+        self._bursting: dict[Fleet, None] = {}
+        scheduler.on_change.append(self._note_change)
+        scheduler.on_pending.append(self._note_pending)
+        karpenter.on_change.append(self._note_arrival_or_departure)
+        karpenter.before_batch.append(self._absorb)
+
+    def stop(self, _: object = None) -> None:
+        """Stop as a crash does: closed nodes stay closed."""
+        self._alive = False
+
+    def _note_change(self, node: Node) -> None:
+        node.view = None
+        if not node.pool.fleet.changed:
+            self._plan_later(node.pool.fleet)
+
+    def _note_arrival_or_departure(self, node: Node) -> None:
+        fleet = node.pool.fleet
+        if node.ready and node.pool.machine.compacted:
+            fleet.managed[node.name] = node
+        else:
+            fleet.managed.pop(node.name, None)
+            fleet.closed.pop(node, None)
+        self._note_change(node)
+
+    def _note_pending(self, kind: Kind) -> None:
+        for fleet in kind.fleets:
+            if not fleet.changed:
+                self._plan_later(fleet)
+            if fleet.closed:
+                if not self._bursting:
+                    self._clock.after(BURST_SECONDS, self._absorb, None)
+                self._bursting[fleet] = None
+
+    def _plan_later(self, fleet: Fleet) -> None:
+        fleet.changed = True
+        by_size = min(LARGE_FLEET_PLAN_SECONDS, len(fleet.managed) * _PLAN_SECONDS_PER_NODE)
+        self._clock.after(max(self._period, by_size), self._plan, fleet)
+
+    def _plan(self, fleet: Fleet) -> None:
+        fleet.changed = False
+        if self._alive and fleet.managed:
+            seen = self._snapshot(fleet, fleet.managed.values())
+            self._carry_out(fleet, planning.plan(seen, self._settings, self._clock.now))
+
+    def _absorb(self, _: object = None) -> None:
+        fleets, self._bursting = self._bursting, {}
+        for fleet in fleets if self._alive else ():
+            # Open nodes have no room for a pod that is pending, nor have full closed ones.
+            seen = self._snapshot(fleet, (node for node in fleet.closed if node.level.choices))
+            if seen.nodes and seen.pending:
+                self._carry_out(fleet, planning.absorb(seen, self._settings, self._clock.now))
+
+    def _snapshot(self, fleet: Fleet, nodes: Iterable[Node]) -> Snapshot:
+        pending = [
+            PendingPod(pod.runner, kind.shape, pod.created_at)
+            for kind in fleet.kinds
+            for pod in chain(kind.pending, kind.pending_placeholders)
+        ]
+        return Snapshot(
+            [node.view or _view(node) for node in nodes], pending, self._memories[fleet]
+        )
+
+    def _carry_out(self, fleet: Fleet, plan: Plan) -> None:
+        self._memories[fleet] = plan.memory
+        reopened = []
+        for decision in plan.decisions:
+            node = fleet.managed[decision.node]
+            if decision.action == "close":
+                fleet.closed[node] = None
+                self._scheduler.close(node)
+            elif decision.action == "reopen":
+                del fleet.closed[node]
+                reopened.append(node)
+            else:
+                node.reserved = decision.action == "reserve"
+                self._karpenter.reconsider(node)
+            self._note_change(node)
+        self._scheduler.open(*reopened)
+
+
+def _view(node: Node) -> snapshot.Node:
+    machine = node.pool.machine
+    offer = machine.offer
+    node.view = snapshot.Node(
+        NodeShape(node.name, offer.node.labels, offer.node.taints, machine.allocatable),
+        node.launched_at,
+        [pod.kind.shape for pod in node.pods],
+        daemons=offer.overhead,
+        last_pod_start=node.last_pod_start,
+        closed=node.place < 0,
+        reserved=node.reserved,
+    )
+    return node.view

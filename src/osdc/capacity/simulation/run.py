@@ -1,0 +1,135 @@
+"""One run: wire the controllers together, feed them the jobs, and let the cluster empty."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from osdc.capacity.load.kinds import Load
+from osdc.capacity.setup import Runner, Setup
+from osdc.capacity.simulation.clock import Clock
+from osdc.capacity.simulation.cluster import Fleet, Kind, Pool
+from osdc.capacity.simulation.compactor import Compactor
+from osdc.capacity.simulation.karpenter import Karpenter
+from osdc.capacity.simulation.meter import Meter, Outcome
+from osdc.capacity.simulation.scale_set import ScaleSet
+from osdc.capacity.simulation.scheduler import Scheduler
+from osdc.model.scheduling import PodShape
+
+_SAMPLES = 1440
+_SCHEDULE_POLL_SECONDS = 60
+
+
+class Faults(NamedTuple):
+    """What goes wrong, in seconds from the start."""
+
+    compactor_dies_at: float = math.inf
+    drift_at: float = math.inf
+
+
+class Experiment(NamedTuple):
+    setup: Setup
+    load: Load
+    days: float = 1
+    seed: int = 0
+    faults: Faults = Faults()
+
+
+def simulate(experiment: Experiment) -> Outcome:
+    """The same experiment always has the same outcome."""
+    return _Run(experiment).play()
+
+
+class _Run:
+    def __init__(self, experiment: Experiment) -> None:
+        setup, load, days, seed, _ = self._experiment = experiment
+        timings = setup.timings
+        by_label = setup.runners_for(load.totals())
+        runners = [r for r in setup.runners if r in by_label.values() or _is_ever_warm(r)]
+        # Warm capacity is there before the first job, as on a cluster that has been running.
+        cold = timings.batch + timings.launch + timings.startup_taints + timings.git_cache_sync
+        self._clock = clock = Clock(-cold if any(map(_is_ever_warm, runners)) else 0)
+        self._span = load.span(days)
+        self._meter = Meter(clock)
+        scheduler = Scheduler(clock, self._meter, seed)
+        fleets = {machine.fleet: Fleet(machine.fleet) for machine in setup.machines}
+        self._pools = {machine: Pool(machine, fleets[machine.fleet]) for machine in setup.machines}
+        self._kinds: dict[tuple[PodShape, bool], Kind] = {}
+        self._scale_sets = {
+            r.name: ScaleSet(
+                r,
+                (self._kind(r.pod, packs=False), self._kind(r.job, packs=r.packs)),
+                timings,
+                clock,
+                scheduler,
+                self._meter,
+                seed,
+            )
+            for r in runners
+        }
+        self._queues = {label: self._scale_sets[r.name].queue for label, r in by_label.items()}
+        kinds = list(self._kinds.values())
+        self._karpenter = Karpenter(self._pools, kinds, timings, clock, scheduler, self._meter)
+        self._compactor = setup.compactor and Compactor(
+            setup.compactor, clock, scheduler, self._karpenter
+        )
+        self._winding_down = False
+
+    def _kind(self, shape: PodShape, *, packs: bool) -> Kind:
+        if (shape, packs) not in self._kinds:
+            kind = Kind(shape, packs, self._experiment.setup.machines_for(shape))
+            self._kinds[shape, packs] = kind
+            pools = [self._pools[machine] for machine in kind.machines]
+            kind.fleets = list(dict.fromkeys(pool.fleet for pool in pools))
+            holders: Iterable[Pool | Fleet] = (*pools, *kind.fleets)
+            for holder in holders:
+                holder.kinds.append(kind)
+        return self._kinds[shape, packs]
+
+    def play(self) -> Outcome:
+        _, load, days, seed, faults = self._experiment
+        clock, meter = self._clock, self._meter
+        clock.after(faults.drift_at - clock.now, self._karpenter.drift, None)
+        if self._compactor:
+            clock.after(faults.compactor_dies_at - clock.now, self._compactor.stop, None)
+        for scale_set in self._scale_sets.values():
+            if _is_ever_warm(scale_set.runner):
+                self._keep_warm(scale_set)
+        self._sample(max(60, self._span / _SAMPLES))
+        for queued, label, seconds in load.only(self._queues).jobs(days, seed):
+            clock.run_until(queued)
+            self._queues[label](seconds)
+        clock.run_until(self._span)
+        clock.run_while(lambda: meter.open_jobs)
+        self._wind_down()
+        users = defaultdict(list)
+        for name, scale_set in self._scale_sets.items():
+            for fleet in (*scale_set.job_kind.fleets, *scale_set.pod_kind.fleets):
+                users[fleet.name].append(name)
+        meter.share_out(users)
+        return meter.outcome
+
+    def _wind_down(self) -> None:
+        """After the last job, each node is still billed until it goes."""
+        self._winding_down = True
+        if self._compactor:
+            self._compactor.stop()
+        for scale_set in self._scale_sets.values():
+            scale_set.keep_warm(0)
+        self._karpenter.write_off_lasting_nodes()
+        self._clock.run_while(lambda: self._karpenter.nodes)
+        self._meter.sample()
+
+    def _keep_warm(self, scale_set: ScaleSet) -> None:
+        runner = scale_set.runner
+        if not self._winding_down:
+            scale_set.keep_warm(runner.warm_at(self._experiment.load.start + self._clock.now))
+            self._clock.after(_SCHEDULE_POLL_SECONDS, self._keep_warm, scale_set)
+
+    def _sample(self, step: float) -> None:
+        self._meter.sample()
+        self._clock.after(step, self._sample, step)
+
+
+def _is_ever_warm(runner: Runner) -> bool:
+    return bool(runner.warm or runner.warm_windows) and runner.cap != 0

@@ -1,0 +1,47 @@
+"""Run experiments on every core. The outcomes are the same as on one."""
+
+import multiprocessing
+import os
+import signal
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from typing import Self
+
+from osdc.capacity.load.kinds import jobs_in
+from osdc.capacity.simulation.meter import Outcome
+from osdc.capacity.simulation.run import Experiment, simulate
+
+_JOBS_WORTH_A_PROCESS = 50_000
+_MOST_PROCESSES = 8
+
+
+class Workers:
+    """`advance` is called after each experiment. Processes start when there is work for them."""
+
+    def __init__(self, advance: Callable[[], None] = lambda: None) -> None:
+        self.advance = advance
+        self._pool: ProcessPoolExecutor | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
+
+    def run(self, experiments: Sequence[Experiment]) -> list[Outcome]:
+        cores = min(_MOST_PROCESSES, os.cpu_count() or 1)
+        spare_work = sum(jobs_in(e.load, e.days) for e in experiments[1:])
+        if not self._pool and cores > 1 and spare_work >= _JOBS_WORTH_A_PROCESS:
+            # A fork could copy a lock that the progress bar's thread holds.
+            self._pool = ProcessPoolExecutor(
+                cores,
+                multiprocessing.get_context("spawn"),
+                initializer=signal.signal,
+                initargs=(signal.SIGINT, signal.SIG_DFL),
+            )
+        outcomes = []
+        for outcome in (self._pool.map if self._pool else map)(simulate, experiments):
+            outcomes.append(outcome)
+            self.advance()
+        return outcomes

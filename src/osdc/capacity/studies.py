@@ -1,0 +1,26 @@
+"""From experiments to a report, with progress on the way."""
+
+from collections.abc import Mapping
+
+from osdc.capacity.reports import caveats, simulation
+from osdc.capacity.reports.report import Report
+from osdc.capacity.simulation.results import Results
+from osdc.capacity.simulation.run import Experiment
+from osdc.capacity.simulation.workers import Workers
+from osdc.clients import terminal
+
+
+def simulate(title: str, experiments: Mapping[str, Experiment], seeds: range) -> Report:
+    """Run named experiments on the same seeds, and so on the same jobs."""
+    for experiment in experiments.values():
+        caveats.unknown_labels(experiment.setup, experiment.load)
+    runs = [e._replace(seed=seed) for e in experiments.values() for seed in seeds]
+    with terminal.progress("simulating", len(runs)) as advance, Workers(advance) as workers:
+        outcomes = iter(workers.run(runs))
+    columns = [Results(name, seeds, [next(outcomes) for _ in seeds]) for name in experiments]
+    data = columns[-1].to_json()
+    if len(columns) == 2:
+        data |= {"against": columns[0].to_json(), "change": simulation.difference(*columns)}
+    elif len(columns) > 2:
+        data = {"variants": [{"name": results.name, **results.to_json()} for results in columns]}
+    return simulation.describe(title, list(experiments.values()), columns, data)

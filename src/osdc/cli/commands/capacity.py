@@ -1,0 +1,296 @@
+"""`osdc analyze-utilization`, `simulate-cluster`, `optimize` and `load-from-github`."""
+
+import math
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.core import ParameterSource
+
+from osdc.cli import output
+from osdc.cli.options import Command, Options, format_option
+
+if TYPE_CHECKING:
+    from osdc.capacity.load.kinds import Load
+    from osdc.capacity.reports.report import Report
+    from osdc.config.project import Project
+
+_INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
+_OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
+_SCENARIO_OPTIONS = {"scenario", "seed", "runs", "prices", "html", "output_format"}
+
+
+class _Positive(click.FloatRange):
+    def __init__(self, most: float) -> None:
+        super().__init__(0, most, min_open=True)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        return self.fail("it is not a number", param, ctx) if math.isnan(number) else number
+
+
+def _duration(text: str) -> float:
+    from osdc.model import times
+
+    return times.parse_duration(text)
+
+
+def _report_options(*, load_required: bool) -> Callable[[Command], Command]:
+    options = [
+        click.argument("cluster", required=False),
+        click.option(
+            "--load",
+            type=_INPUT,
+            required=load_required,
+            help="CSV: counts per runner, or a row per job.",
+        ),
+        click.option(
+            "--label-map", multiple=True, metavar="FILE|OLD=NEW", help="Rename the load's labels."
+        ),
+        click.option(
+            "--date-order",
+            type=click.Choice(["dmy", "mdy"]),
+            help="How to read 03/04/2026 in a trace.",
+        ),
+        click.option(
+            "--scale", type=_Positive(1000), default=1.0, metavar="X", help="Multiply the counts."
+        ),
+        click.option(
+            "--job-minutes",
+            type=_Positive(1440),
+            metavar="N",
+            help="The mean duration of jobs made from counts. Default: 30.",
+        ),
+        click.option(
+            "--prices",
+            type=_INPUT,
+            help="CSV of instance_type,usd_per_hour to use before list prices.",
+        ),
+        click.option("--html", type=_OUTPUT, help="Also write the report as a page with charts."),
+        format_option(),
+    ]
+
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+_days = click.option(
+    "--days", type=_Positive(366), default=1.0, metavar="N", help="How many days. Default: 1."
+)
+_seed = click.option(
+    "--seed", type=click.IntRange(0), default=0, metavar="N", help="The first seed. Default: 0."
+)
+
+
+def _load(given: dict[str, Any]) -> "Load":
+    from osdc.capacity.load import files
+
+    reading = {name: given[name] for name in ("date_order", "scale", "job_minutes")}
+    return files.read_load(given["load"], files.read_label_map(given["label_map"]), **reading)
+
+
+def _cluster(project: "Project", named: str | None) -> str:
+    from osdc.capacity import setup
+    from osdc.clients import terminal
+
+    chosen = named or setup.default_cluster(project)
+    if not named and len(project.sources) > 1:
+        terminal.say(f"no cluster named; taking {chosen}, as none offers more runners")
+    return chosen
+
+
+def _show(report: "Report", given: dict[str, Any]) -> None:
+    import textwrap
+
+    from osdc.capacity.reports.report import SIMULATED
+    from osdc.clients import terminal
+
+    if given["output_format"] == "json":
+        output.print_json(report.to_json())
+    else:
+        parts = [f"{report.title}\n{SIMULATED}"]
+        parts += [f"{t.title}\n{output.table(t.headings, t.rows)}" for t in report.tables if t.rows]
+        wrapped = (textwrap.fill(f"* {a}", 100, subsequent_indent="  ") for a in report.assumptions)
+        parts += ["\n".join(["Assumptions", *wrapped]), report.patch.removesuffix("\n")]
+        parts.append("; ".join(f"{name}: {value}" for name, value in report.headline.items()))
+        click.echo("\n\n".join(filter(None, parts)))
+    for warning in report.warnings:
+        terminal.warn(warning)
+    if given["html"]:
+        from osdc.capacity.reports import page
+
+        page.write(report, given["html"])
+        terminal.say(f"wrote {given['html']}")
+
+
+@click.command()
+@_report_options(load_required=False)
+@click.pass_obj
+def analyze_utilization(options: Options, /, cluster: str | None, **given: Any) -> None:
+    """Show how jobs pack onto nodes, and what the peak costs."""
+    from osdc.capacity import prices, setup
+    from osdc.capacity.reports import utilization
+
+    project, table = options.project(), prices.read_prices(given["prices"])
+    load = _load(given) if given["load"] else None
+    ids = [_cluster(project, cluster)] if cluster or load else setup.clusters_with_runners(project)
+    setups = [setup.build(project, cluster_id, table) for cluster_id in ids]
+    report = utilization.report(setups, load)
+    if load and given["html"]:
+        from osdc.capacity import studies
+        from osdc.capacity.simulation.run import Experiment
+
+        day = studies.simulate("", {ids[0]: Experiment(setups[0], load)}, range(1))
+        report.charts = day.charts
+        report.assumptions += [a for a in day.assumptions if a not in report.assumptions]
+    _show(report, given)
+
+
+@click.command()
+@_report_options(load_required=False)
+@_days
+@_seed
+@click.option(
+    "--runs", type=click.IntRange(1, 1000), metavar="N", help="How many seeds. Default: 1."
+)
+@click.option("--against", metavar="DIR|GIT-REF", help="Compare with this version of the project.")
+@click.option("--no-compactor", is_flag=True, help="Leave the compactor out, which is faster.")
+@click.option(
+    "--drift-at",
+    type=_duration,
+    default="Never",
+    metavar="TIME",
+    help="Drift every node then, as in 12h.",
+)
+@click.option(
+    "--compactor-dies-at",
+    type=_duration,
+    default="Never",
+    metavar="TIME",
+    help="Stop the compactor then.",
+)
+@click.option(
+    "--scenario", type=click.Choice(["april"]), help="Replay an incident on its example project."
+)
+@click.pass_context
+def simulate_cluster(ctx: click.Context, /, cluster: str | None, **given: Any) -> None:
+    """Simulate waits, failed jobs and cost over time."""
+    from dataclasses import replace
+
+    from osdc.capacity import april, prices, setup, studies
+    from osdc.capacity.simulation.run import Experiment, Faults
+
+    table = prices.read_prices(given["prices"])
+    seeds = range(
+        given["seed"], given["seed"] + (given["runs"] or (april.RUNS if given["scenario"] else 1))
+    )
+    if given["scenario"]:
+        for name in sorted(set(ctx.params) - _SCENARIO_OPTIONS):
+            if ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE:
+                raise click.UsageError(f"a scenario brings its own {name.replace('_', '-')}")
+        _show(studies.simulate("The April incident, replayed", april.variants(table), seeds), given)
+        return
+    if not given["load"]:
+        raise click.UsageError("Missing option '--load'.")
+    project, load = ctx.obj.project(), _load(given)
+    cluster = _cluster(project, cluster)
+    setups = {cluster: setup.build(project, cluster, table)}
+    if against := given["against"]:
+        from osdc.operations.other_project import load_other
+
+        with load_other(project, against) as other:
+            setups = {against: setup.build(other, cluster, table), "this project": setups[cluster]}
+    faults = Faults(given["compactor_dies_at"], given["drift_at"])
+    experiments = {
+        name: Experiment(
+            replace(built, compactor=None) if given["no_compactor"] else built,
+            load,
+            given["days"],
+            faults=faults,
+        )
+        for name, built in setups.items()
+    }
+    _show(studies.simulate(f"Simulation of {cluster}", experiments, seeds), given)
+
+
+@click.command()
+@_report_options(load_required=True)
+@_days
+@_seed
+@click.option(
+    "--runs",
+    type=click.IntRange(1, 1000),
+    default=3,
+    metavar="N",
+    help="How many unseen seeds judge the result. Default: 3.",
+)
+@click.option(
+    "--objective",
+    type=click.Choice(["both", "day"]),
+    default="both",
+    help="Cut the cost of the simulated days and that at peak alike (default), or the first alone.",
+)
+@click.option(
+    "--time-limit",
+    type=_duration,
+    default="270s",
+    metavar="TIME",
+    help="Cut the search short to end by then. Default: 270s.",
+)
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Write the changed project here.",
+)
+@click.pass_obj
+def optimize(options: Options, /, cluster: str | None, **given: Any) -> None:
+    """Find cheaper weights, sizes and delays, and print a patch."""
+    from osdc.capacity import prices
+    from osdc.capacity.optimizer.proposal import Request
+    from osdc.operations import optimize as operation
+
+    project = options.project()
+    request = Request(
+        _load(given),
+        prices.read_prices(given["prices"]),
+        peak_weight=1 if given["objective"] == "both" else 0,
+        **{name: given[name] for name in ("days", "seed", "runs", "time_limit")},
+    )
+    _show(operation.optimize(project, _cluster(project, cluster), request, given["out"]), given)
+
+
+@click.command()
+@click.argument("repo", metavar="OWNER/REPO")
+@_days
+@click.option(
+    "--until",
+    type=click.DateTime(),
+    metavar="DATE",
+    help="Where the days end, in UTC. Default: now.",
+)
+@click.option("--out", type=_OUTPUT, help="Write here, not to standard output.")
+@click.option("--wait", is_flag=True, help="Sit out GitHub's hourly rate limit.")
+def load_from_github(
+    repo: str, days: float, until: datetime | None, out: Path | None, wait: bool
+) -> None:
+    """Write a repository's recent jobs as a trace for --load."""
+    from osdc.operations import github_load
+
+    if not re.fullmatch(r"[\w-]+/(?!\.+$)[\w.-]+", repo, re.ASCII):
+        raise click.BadParameter(f"{repo!r} is not like acme/widgets", param_hint="OWNER/REPO")
+    end = until.replace(tzinfo=UTC) if until else datetime.now(UTC)
+    trace = github_load.record(repo, days, end.timestamp(), out, wait=wait)
+    if not out:
+        click.echo(trace, nl=False)
+
+
+SECTION = "Capacity"
+COMMANDS = (analyze_utilization, simulate_cluster, optimize, load_from_github)

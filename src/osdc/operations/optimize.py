@@ -1,0 +1,42 @@
+"""Search for a cheaper fleet, and hold the result to `check`."""
+
+from pathlib import Path
+
+from osdc.capacity import setup
+from osdc.capacity.optimizer import changes, proposal
+from osdc.capacity.optimizer.proposal import Request
+from osdc.capacity.reports import caveats, optimization
+from osdc.capacity.reports.report import Report
+from osdc.capacity.simulation.workers import Workers
+from osdc.checks.run import check
+from osdc.clients import terminal
+from osdc.config.project import Project
+from osdc.model.findings import Finding
+
+
+def optimize(project: Project, cluster_id: str, request: Request, out: Path | None) -> Report:
+    if out:
+        changes.require_new_folder(project, out)
+    current = setup.build(project, cluster_id, request.prices)
+    caveats.unknown_labels(current, request.load)
+    known = {_identity(finding) for finding in check(project)}
+
+    def objections(changed: Project) -> list[Finding]:
+        return [f for f in check(changed) if f.severity != "note" and _identity(f) not in known]
+
+    with terminal.progress("simulating", request.simulations) as advance, Workers(advance) as pool:
+        found = proposal.propose(project, current, request, pool, objections)
+    if out:
+        found.changes.write(out)
+        terminal.say(f"wrote the project to {out}")
+    return optimization.report(found, request)
+
+
+def _identity(finding: Finding) -> tuple[str, ...]:
+    """Leave out the line and the figures, which an edit moves."""
+    return (
+        finding.rule,
+        finding.severity,
+        finding.subject,
+        finding.origin.file if finding.origin else "",
+    )
