@@ -3,6 +3,8 @@
 import yaml
 
 from osdc.modules import registry
+from osdc.modules.facts import OFFLINE
+from tests.support import projects
 
 INDEX_HOST = "index.example.org"
 FILES_HOST = "files.example.org"
@@ -33,3 +35,9 @@ def enable_everything(root, **blocks):
         east[key] = {**east.get(key, {}), **values}
     path.write_text(yaml.safe_dump(document, sort_keys=False))
     return root
+
+
+def everything_bundle(folder, facts=OFFLINE, **blocks):
+    """Render `east` of a new copy of the small project, with every module on."""
+    root = projects.copy_project(projects.shared("cases", "base"), folder / "project")
+    return projects.render(enable_everything(root, **blocks), facts=facts)

@@ -9,6 +9,7 @@ from osdc.modules.buildkit.resolve import NAMESPACE, Builders
 from osdc.modules.buildkit.settings import BuildkitSettings
 from osdc.modules.declaration import RenderContext, asset
 from osdc.modules.git_cache import layout as git_cache
+from osdc.modules.harbor import registries
 
 LABELS = {"app": "buildkitd"}
 PORT = 1234
@@ -16,22 +17,17 @@ METRICS_PORT = 9090
 GRACE_SECONDS = 8100
 """The longest build that the balancer allows, 120 minutes, and some slack."""
 
-_HARBOR = "harbor.harbor-system.svc.cluster.local"
-_MIRRORS = {
-    "docker.io": "dockerhub-cache",
-    "ghcr.io": "ghcr-cache",
-    "nvcr.io": "nvcr-cache",
-    "registry.k8s.io": "k8s-cache",
-    "quay.io": "quay-cache",
-}
+_HARBOR = registries.SERVICE_HOST
+_NOT_RATE_LIMITED = "public.ecr.aws"
 _CACHE_DIR = "/var/lib/buildkit"
 _NODE_CACHE_DIR = "/mnt/k8s-disks/0/buildkit-cache"
 
 
 def _config() -> dict[str, str]:
     mirrors = "".join(
-        f'\n[registry."{registry}"]\nmirrors = ["{_HARBOR}/{project}"]\n'
-        for registry, project in _MIRRORS.items()
+        f'\n[registry."{registry.host}"]\nmirrors = ["{_HARBOR}/{registry.project}"]\n'
+        for registry in registries.REGISTRIES
+        if registry.host != _NOT_RATE_LIMITED
     )
     text = config_text.fill(asset(__file__, "buildkitd.toml"), harbor=_HARBOR, mirrors=mirrors)
     return {"buildkitd.toml": text}

@@ -10,6 +10,7 @@ from osdc.model.selectors import Requirement
 from osdc.modules import objects, pods
 from osdc.modules.cache_enforcer.settings import CacheEnforcerSettings
 from osdc.modules.declaration import Module, Need, RenderContext, Rendered, StartupTaint
+from osdc.modules.harbor import registries
 from osdc.modules.node_init import daemons, gate
 from osdc.modules.pypi_cache import addresses
 from osdc.modules.pypi_cache.settings import PypiCacheSettings
@@ -18,7 +19,7 @@ NAME = "cache-enforcer"
 TAINT = names.STARTUP_TAINT_PREFIX + NAME
 
 _PROGRAM = "cache_enforcer.py"
-_HARBOR_HEALTH_URL = "http://harbor.harbor-system.svc.cluster.local/api/v2.0/ping"
+_HARBOR_HEALTH_URL = f"http://{registries.SERVICE_HOST}/api/v2.0/ping"
 # Release builds fetch from the origin, so that no cache is part of what they ship.
 _NODES = (
     Requirement(names.WORKLOAD_TYPE, "In", (names.RUNNER_WORKLOAD,)),

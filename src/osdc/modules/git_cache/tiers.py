@@ -87,6 +87,7 @@ def central(settings: GitCacheSettings) -> Iterator[Manifest]:
             (settings.central_cpu_request, settings.central_memory_request),
             (settings.central_cpu_limit, settings.central_memory_limit),
         ),
+        "startupProbe": {"tcpSocket": {"port": "rsync"}, "failureThreshold": 30},
         # Asks nothing of the server, so a crowd of new nodes cannot take it out of the Service.
         "readinessProbe": {"exec": {"command": ["test", "-e", f"{_CENTRAL_ROOT}/.current"]}},
     }

@@ -23,6 +23,7 @@ def render(context: RenderContext) -> Iterator[Rendered]:
         "hf-cache",
         Path(__file__).with_name("terraform"),
         bucket_name=settings.bucket(cluster.id),
+        namespace=settings.namespace,
     )
     yield objects.namespace(settings.namespace)
     yield from gate.access(mounts.NAME, settings.namespace, role_arn=context.facts[_ROLE])

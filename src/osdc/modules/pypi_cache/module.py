@@ -7,6 +7,7 @@ from osdc.config.project import Cluster, Project
 from osdc.model import names, wording
 from osdc.model.findings import Finding
 from osdc.modules import network_policies, objects, tofu_roots
+from osdc.modules.actions import Step
 from osdc.modules.declaration import JobAdditions, Module, Need, RenderContext, Rendered
 from osdc.modules.network_policies import allow
 from osdc.modules.pypi_cache import addresses, exchange, nodes, servers, storage
@@ -16,7 +17,8 @@ from osdc.modules.pypi_cache.settings import PypiCacheSettings
 _REQUIRED = {
     "index_url": "the address of the public index",
     "files_url": "the address of the site that serves that index's files",
-    "wheel_bucket": "the name of an S3 bucket of yours",
+}
+_REQUIRED_WITH_BUCKET = {
     "python_versions": 'a list such as ["3.12", "3.13"]',
     "target_architectures": "a list such as [x86_64, aarch64]",
 }
@@ -42,7 +44,9 @@ def render(context: RenderContext) -> Iterator[Rendered]:
     yield from storage.shared_volume(context.facts)
     yield from nodes.pool(context)
     yield from servers.indexes(settings)
-    yield from exchange.agents(context)
+    if settings.wheel_bucket:
+        yield from exchange.agents(context)
+    yield Step(name="clear-cache", function=f"{__package__}.steps:clear_if_asked", needs="api")
 
 
 def job_additions(_cluster: Cluster) -> JobAdditions:
@@ -62,7 +66,8 @@ def job_additions(_cluster: Cluster) -> JobAdditions:
 def validate(_project: Project, cluster: Cluster, _name: str) -> Iterator[Finding]:
     settings = cluster.settings(PypiCacheSettings)
     # Checked here, because `defaults` may hold half a block for clusters that lack the module.
-    for key, what in _REQUIRED.items():
+    required = _REQUIRED | (_REQUIRED_WITH_BUCKET if settings.wheel_bucket else {})
+    for key, what in required.items():
         if not getattr(settings, key):
             name = f"pypi_cache.{key}"
             message, fix = f"{name} is required by pypi-cache", f"set it to {what}"

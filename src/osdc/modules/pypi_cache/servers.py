@@ -19,7 +19,7 @@ _CONFIG = "pypi-cache-nginx-config"
 _CONFIG_PATH = "/etc/pypi-cache"
 _PYPISERVER = "127.0.0.1:8081"
 _MOST_WORKERS = 24
-_WORKER_MEMORY = 64 * MI
+_WORKER = Resources(cpu=200, memory=64 * MI)
 _PORTS = {
     "http": addresses.PORT,
     "health": addresses.HEALTH_PORT,
@@ -97,7 +97,7 @@ def _pod(settings: PypiCacheSettings, share: Share, slug: str, labels: dict[str,
             pods.mount("cache", "/var/cache/pypi"),
         ],
     )
-    workers = min(_MOST_WORKERS, share.pypiserver.memory // _WORKER_MEMORY)
+    workers = min(_MOST_WORKERS, _WORKER.copies_in(share.pypiserver))
     # The caching backend waits for inotify events, which EFS does not send.
     app = f'pypiserver:app(roots=["{wheels}"], disable_fallback=True, backend_arg="simple-dir")'
     pypiserver = _container(

@@ -35,11 +35,11 @@ class PypiCacheSettings(Settings):
     extra_index_url: Annotated[str, _ADDRESS, _site("whl")] | None = None
     """A site with an index per CUDA version under `/whl/`. Without it, that path is empty."""
     wheel_bucket: Bucket | None = None
-    """Required. The S3 bucket, shared by all clusters, for your own wheels and the wanted ones."""
+    """The S3 bucket of your own wheels and the wanted ones. Without it, the cache only caches."""
     cuda_versions: tuple[CudaVersion, ...] = ()
     """Each gets an index of its own beside `cpu`: 12.8.1 is `cu128`."""
     python_versions: tuple[PythonVersion, ...] = ()
-    """Required. A package is wanted if it lacks a wheel for one of these; `t` is free-threaded."""
+    """With `wheel_bucket`: a package is wanted if it lacks a wheel for one of these."""
     target_architectures: tuple[Literal["x86_64", "aarch64"], ...] = ("x86_64", "aarch64")
     """The same for machine types."""
     target_manylinux: Annotated[str, matching(r"2_\d{1,2}", "a glibc version such as 2_28")] = (

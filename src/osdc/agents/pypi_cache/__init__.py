@@ -1,0 +1,1 @@
+"""The agents that trade with the wheel bucket."""

@@ -1,0 +1,116 @@
+"""Tell the wheel builders which releases this cluster's jobs use that lack a wheel."""
+
+import argparse
+import logging
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import httpx
+
+from osdc.agents import cycles
+from osdc.agents.pypi_cache import wheels
+from osdc.agents.pypi_cache.bucket import Bucket
+from osdc.agents.pypi_cache.download_logs import DownloadLogs
+from osdc.agents.pypi_cache.wheels import Matrix, Release
+
+log = logging.getLogger(__name__)
+
+PREBUILT = "prebuilt-cache.txt"
+ALWAYS_BUILD = "needbuild.txt"
+
+# A project may upload its wheels some time after the source.
+_ASK_AGAIN = timedelta(hours=1)
+
+
+def _entries(text: str) -> set[str]:
+    return {line.partition("#")[0].strip() for line in text.splitlines()} - {""}
+
+
+def _listing(entries: Iterable[object]) -> str:
+    return "".join(sorted(f"{entry}\n" for entry in entries))
+
+
+class Collector:
+    def __init__(
+        self,
+        cluster: str,
+        matrix: Matrix,
+        logs: DownloadLogs,
+        bucket: Bucket,
+        index: httpx.Client,
+        on_progress: Callable[[], None],
+    ) -> None:
+        self._cluster = cluster
+        self._matrix = matrix
+        self._logs = logs
+        self._bucket = bucket
+        self._index = index
+        self._on_progress = on_progress
+        self._answers: dict[Release, tuple[datetime, bool | None]] = {}
+
+    def _is_covered(self, release: Release, now: datetime) -> bool | None:
+        """Return None for a release that the index does not know. A failed lookup raises."""
+        if release not in self._answers:
+            response = self._index.get(f"/pypi/{release.name}/{release.version}/json")
+            covered = None
+            if response.status_code != httpx.codes.NOT_FOUND:
+                files = response.raise_for_status().json()["urls"]
+                covered = self._matrix.is_covered_by(file["filename"] for file in files)
+            self._answers[release] = (now, covered)
+            self._on_progress()
+        return self._answers[release][1]
+
+    def collect(self, now: datetime) -> None:
+        """Write both lists, or neither if any read fails: half a list would cancel builds."""
+        self._answers = {r: a for r, a in self._answers.items() if now - a[0] < _ASK_AGAIN}
+        header = f"# matrix: {self._matrix}\n"
+        stored = self._bucket.read(PREBUILT)
+        prebuilt = _entries(stored) if stored.startswith(header) else set()
+        always = set(map(wheels.normalized, _entries(self._bucket.read(ALWAYS_BUILD))))
+        wanted = set()
+        for release in sorted(self._logs.releases(now.date())):
+            if release.name in always:
+                wanted.add(release)
+            elif str(release) not in prebuilt:
+                covered = self._is_covered(release, now)
+                if covered:
+                    prebuilt.add(str(release))
+                elif covered is not None:
+                    wanted.add(release)
+        # Written even if unchanged, because the bucket expires the list of a cluster that is gone.
+        self._bucket.write(f"wants/{self._cluster}.txt", _listing(wanted))
+        if (updated := header + _listing(prebuilt)) != stored:
+            self._bucket.write(PREBUILT, updated)
+        log.info("%d releases wanted, %d known to have wheels", len(wanted), len(prebuilt))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("bucket", "cluster", "index-url", "manylinux"):
+        parser.add_argument(f"--{name}", required=True)
+    parser.add_argument("--python", action="append", required=True)
+    parser.add_argument("--architecture", action="append", required=True)
+    parser.add_argument("--logs", type=Path, required=True)
+    parser.add_argument("--heartbeat", type=Path, required=True)
+    parser.add_argument("--interval", type=float, default=120)
+    options = parser.parse_args()
+    logging.getLogger("httpx").setLevel(logging.WARNING)
+    collector = Collector(
+        options.cluster,
+        Matrix(tuple(options.python), tuple(options.architecture), options.manylinux),
+        DownloadLogs(options.logs),
+        Bucket(options.bucket),
+        httpx.Client(base_url=options.index_url, timeout=30, follow_redirects=True),
+        options.heartbeat.touch,
+    )
+
+    def cycle() -> None:
+        options.heartbeat.touch()
+        collector.collect(datetime.now(UTC))
+
+    cycles.repeat(cycle, options.interval)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,24 @@
+"""Empty nginx's cache when a deploy is asked to."""
+
+from datetime import UTC, datetime
+
+from osdc.clients import terminal
+from osdc.clients.kube import kinds
+from osdc.modules.pypi_cache import addresses
+from osdc.modules.pypi_cache.settings import PypiCacheSettings
+from osdc.modules.steps import StepContext
+
+VARIABLE = "PYPI_CACHE_CLEAR"
+
+
+def clear_if_asked(context: StepContext) -> None:
+    """Replace the pods one by one. The cache lives and dies with its pod."""
+    asked = terminal.preset_answer(VARIABLE, default="no") != "no"
+    if not (asked and terminal.confirm("Empty the package cache?", VARIABLE)):
+        return
+    annotations = {"kubectl.kubernetes.io/restartedAt": datetime.now(UTC).isoformat()}
+    change = {"spec": {"template": {"metadata": {"annotations": annotations}}}}
+    for slug in context.cluster.settings(PypiCacheSettings).slugs:
+        name = addresses.service_name(slug)
+        context.client.patch(kinds.DEPLOYMENT, name, change, addresses.NAMESPACE)
+        terminal.say(f"{name}: restarting with an empty cache")
