@@ -185,7 +185,7 @@ def main():
         json.dump(IMAGES, images)
         images.flush()
         os.environ.update(MOTO_AMIS_PATH=images.name, MOTO_IAM_LOAD_MANAGED_POLICIES="true")
-        import moto.ec2.models  # noqa: F401 It reads the images as it is imported.
+        from tests.support import moto_gaps  # noqa: F401 moto reads the images on import.
     from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 
     logging.getLogger("werkzeug").setLevel(logging.ERROR)

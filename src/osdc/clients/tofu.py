@@ -91,9 +91,7 @@ class Tofu:
     def plan(self, *, destroy: bool = False) -> Plan:
         """Make a plan, and save it for `changes` and `apply`."""
         command = ["plan", *_PLAIN, _LOCK_WAIT, "-detailed-exitcode", f"-out={self._plan_file}"]
-        code, text = self._run(
-            [*command, *["-destroy"] * destroy], _PLAN_SECONDS, ok=(0, 2), each_line=_say_if_waiting
-        )
+        code, text = self._run([*command, *["-destroy"] * destroy], _PLAN_SECONDS, ok=(0, 2))
         kept = [line for line in text.splitlines() if not _NOISE.search(line)]
         return Plan("\n".join(kept).strip(), has_changes=code == 2)
 
@@ -199,11 +197,6 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
         process.wait(_STOP_SECONDS)
     finally:
         process.kill()
-
-
-def _say_if_waiting(line: str) -> None:
-    if line.startswith("Acquiring state lock"):
-        terminal.say("Waiting up to 15 minutes for the state's lock")
 
 
 def _say_progress(line: str) -> None:

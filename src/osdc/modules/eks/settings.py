@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from osdc.config.settings import InvalidValue, Settings
 from osdc.config.values import InstanceTypeName, Line, Positive, Version, matching
+from osdc.model import instances
 
 
 def _network(text: str) -> str:
@@ -25,6 +26,12 @@ def _public_network(text: str) -> str:
         return str(ipaddress.ip_network(text))
     except ValueError as error:
         raise InvalidValue(str(error), "write a network such as 203.0.113.0/24") from error
+
+
+def _x86(name: str) -> str:
+    if instances.catalogue()[name].arch != "amd64":
+        raise InvalidValue(f"{name} cannot run Harbor's images", "choose an x86-64 type")
+    return name
 
 
 Network = Annotated[str, AfterValidator(_network)]
@@ -60,8 +67,8 @@ class BaseSettings(Settings):
     """The Kubernetes version. kube-proxy and the bin-pack scheduler follow it."""
     base_node_count: Positive = 3
     """How many nodes run the controllers and Harbor."""
-    base_node_instance_type: InstanceTypeName = "m5.xlarge"
-    """Their instance type."""
+    base_node_instance_type: Annotated[InstanceTypeName, AfterValidator(_x86)] = "m5.xlarge"
+    """Their instance type, an x86-64 one."""
     base_node_max_unavailable_percentage: Annotated[int, Field(ge=1, le=100)] = 33
     """The share of them that an update replaces at once."""
     base_node_ami_version: Annotated[

@@ -38,7 +38,13 @@ _NODE_POLICIES = (
     "AmazonEC2ContainerRegistryReadOnly",
     "AmazonSSMManagedInstanceCore",
 )
-_KARPENTER_RULES = ("spot-interruption", "rebalance", "instance-state-change", "scheduled-change")
+_KARPENTER_RULES = (
+    "spot-interruption",
+    "rebalance",
+    "instance-state-change",
+    "scheduled-change",
+    "reservation-ending",
+)
 
 
 class Matches:
@@ -137,7 +143,8 @@ def _routes(found: Matches, subnet: str, table_address: str, association_address
 def _nat_gateway(found: Matches, zone: str, subnet: str) -> None:
     if gateway := found.take(f'aws_nat_gateway.this["{zone}"]', subnet_id=subnet):
         secondary = sorted(gateway.get("secondary_allocation_ids") or ())
-        for number, allocation in enumerate([gateway["allocation_id"], *secondary]):
+        wanted = [gateway["allocation_id"], *secondary][: found.variables["nat_gateway_addresses"]]
+        for number, allocation in enumerate(wanted):
             found.take(f'aws_eip.nat["{zone}-{number}"]', id=allocation)
 
 
@@ -145,14 +152,16 @@ def _network(found: Matches) -> None:
     found.require("aws_vpc.this")
     found.take("aws_internet_gateway.this")
     found.take("aws_egress_only_internet_gateway.this")
-    for subnet in sorted(found.all("aws_subnet"), key=lambda one: one["availability_zone"]):
+    subnets = sorted(found.all("aws_subnet"), key=lambda one: one["availability_zone"])
+    for subnet in subnets:
         zone, subnet_id = subnet["availability_zone"], subnet["id"]
         tier = "public" if "kubernetes.io/role/elb" in (subnet.get("tags") or {}) else "private"
         found.take(f'aws_subnet.{tier}["{zone}"]', id=subnet_id)
         table = "public" if tier == "public" else f'private["{zone}"]'
         association = f'aws_route_table_association.{tier}["{zone}"]'
         _routes(found, subnet_id, f"aws_route_table.{table}", association)
-        _nat_gateway(found, zone, subnet_id)
+        if zone == subnets[0]["availability_zone"] or not found.variables["single_nat_gateway"]:
+            _nat_gateway(found, zone, subnet_id)
 
 
 def _administrators(found: Matches) -> None:
@@ -200,7 +209,8 @@ def _karpenter(found: Matches) -> None:
         found.take(f'aws_cloudwatch_event_rule.interruptions["{event}"]', name=rule)
         found.take(f'aws_cloudwatch_event_target.interruptions["{event}"]', rule=rule)
     for tag in found.all("aws_ec2_tag", key="karpenter.sh/discovery"):
-        found.take(f'aws_ec2_tag.discovery["{tag["resource_id"]}"]', id=tag["id"])
+        if tag["resource_id"].startswith(("subnet-", "sg-")):
+            found.take(f'aws_ec2_tag.discovery["{tag["resource_id"]}"]', id=tag["id"])
 
 
 def _hf_cache(found: Matches) -> None:

@@ -58,6 +58,11 @@ def _planned(
     project: Project, cluster: Cluster, root: TofuRoot, current: State, *, destroy: bool = False
 ) -> Iterator[tuple[Tofu, Plan]]:
     terminal.say(f"Planning {root}")
+    if lock := state.store_of(cluster).lock_on(state.key_of(cluster, root.name)):
+        terminal.warn(
+            f"waiting up to 15 minutes for the {lock}; if that run is dead, use "
+            f"`osdc force-unlock {cluster.id} {root.name} {lock.id}`"
+        )
     with workspace.opened(project, cluster, root) as tofu, takeover.prepared(root, current, tofu):
         tofu.init(may_fetch=not workspace.is_built_in(root))
         yield tofu, tofu.plan(destroy=destroy)

@@ -15,7 +15,7 @@ def create(project: Project, cluster: Cluster) -> str:
     """Create or update the bucket, with its state beside this cluster's, and return its name."""
     user = next((r for r in roots.roots_of(project, cluster) if r.name == "pypi-cache"), None)
     if user is None or not (name := user.variables.get("wheel_bucket")):
-        raise OsdcError(f"{cluster.id} does not list pypi-cache with a wheel bucket")
+        raise OsdcError(f"{cluster.id} does not list the built-in module pypi-cache")
     if problems := preflight.check_access(cluster):
         raise FindingsError(problems)
     s3 = Service("s3", cluster.region)

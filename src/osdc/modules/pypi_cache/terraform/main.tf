@@ -1,23 +1,16 @@
 variable "wheel_bucket" {
-  description = "The bucket of built wheels that all clusters share. Without one, the roles may do nothing."
+  description = "The bucket of built wheels that all clusters share."
   type        = string
-  default     = null
-}
-
-variable "namespace" {
-  description = "The namespace of the cache's pods."
-  type        = string
-  default     = "pypi-cache"
 }
 
 locals {
   service_accounts = {
     efs_csi         = "kube-system:efs-csi-controller-sa"
-    wants_collector = "${var.namespace}:pypi-wants-collector"
-    wheel_syncer    = "${var.namespace}:pypi-wheel-syncer"
+    wants_collector = "pypi-cache:pypi-wants-collector"
+    wheel_syncer    = "pypi-cache:pypi-wheel-syncer"
   }
 
-  buckets = toset([for name in compact([var.wheel_bucket]) : "${local.arn}:s3:::${name}"])
+  bucket = "${local.arn}:s3:::${var.wheel_bucket}"
 }
 
 resource "aws_efs_file_system" "wheels" {
@@ -83,17 +76,15 @@ resource "aws_iam_role" "wants_collector" {
 
 # It cannot write a wheel, which every cluster would then install. Listing makes S3 say 404, not 403.
 resource "aws_iam_role_policy" "wants_collector" {
-  for_each = local.buckets
-
   name = "report-wants"
   role = aws_iam_role.wants_collector.name
 
   policy = jsonencode({
     Version = "2012-10-17"
     Statement = [
-      { Effect = "Allow", Action = "s3:ListBucket", Resource = each.key },
-      { Effect = "Allow", Action = "s3:GetObject", Resource = [for key in ["wants/*", "prebuilt-cache.txt", "needbuild.txt"] : "${each.key}/${key}"] },
-      { Effect = "Allow", Action = "s3:PutObject", Resource = ["${each.key}/wants/${var.cluster_id}.txt", "${each.key}/prebuilt-cache.txt"] },
+      { Effect = "Allow", Action = "s3:ListBucket", Resource = local.bucket },
+      { Effect = "Allow", Action = "s3:GetObject", Resource = [for key in ["wants/*", "prebuilt-cache.txt", "needbuild.txt"] : "${local.bucket}/${key}"] },
+      { Effect = "Allow", Action = "s3:PutObject", Resource = ["${local.bucket}/wants/${var.cluster_id}.txt", "${local.bucket}/prebuilt-cache.txt"] },
     ]
   })
 }
@@ -105,16 +96,14 @@ resource "aws_iam_role" "wheel_syncer" {
 }
 
 resource "aws_iam_role_policy" "wheel_syncer" {
-  for_each = local.buckets
-
   name = "read-wheels"
   role = aws_iam_role.wheel_syncer.name
 
   policy = jsonencode({
     Version = "2012-10-17"
     Statement = [
-      { Effect = "Allow", Action = "s3:ListBucket", Resource = each.key },
-      { Effect = "Allow", Action = "s3:GetObject", Resource = "${each.key}/*.whl" },
+      { Effect = "Allow", Action = "s3:ListBucket", Resource = local.bucket },
+      { Effect = "Allow", Action = "s3:GetObject", Resource = "${local.bucket}/*.whl" },
     ]
   })
 }

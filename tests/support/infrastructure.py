@@ -1,0 +1,63 @@
+"""Projects and OpenTofu states for the tests of a cluster's AWS side."""
+
+import json
+
+from osdc.modules import registry
+from osdc.operations.infrastructure import roots, state
+from tests.support import projects
+
+YES = {"OSDC_CONFIRM": "yes"}
+BOTH_YES = {**YES, "OSDC_CONFIRM_BASE": "destroy"}
+_CACHES = """    hf_cache: {bucket_prefix: acme-models, namespace: models}
+    pypi_cache:
+      wheel_bucket: acme-wheels
+      cuda_versions: ["12.8"]
+      python_versions: ["3.12"]
+      index_url: http://127.0.0.1:9
+      files_url: http://127.0.0.1:9
+    modules: [karpenter, arc, hf-cache, pypi-cache, nodepools, arc-runners]
+"""
+EAST_MODULES = "    modules: [karpenter, arc, nodepools, arc-runners, keda, buildkit]\n"
+
+
+def with_caches(root):
+    projects.edit(root, "clusters.yaml", EAST_MODULES, _CACHES)
+
+
+def set_base(root, *lines):
+    """Add keys to the `base` block of `east`."""
+    added = "".join(f"      {line}\n" for line in lines)
+    projects.edit(root, "clusters.yaml", "    base:\n", f"    base:\n{added}")
+
+
+def east(root):
+    project = registry.load_project(root)
+    return project, project.cluster("east")
+
+
+def root_named(root, name):
+    """Return the first three arguments of `apply_root` and its like."""
+    project, cluster = east(root)
+    (found,) = (one for one in roots.roots_of(project, cluster) if one.name == name)
+    return project, cluster, found
+
+
+def document(*resources, **outputs):
+    """Build a state from (type, attributes) pairs, with addresses that are not ours."""
+    blocks = [
+        {
+            "mode": "managed",
+            "module": "module.theirs",
+            "type": of_type,
+            "name": f"r{number}",
+            "instances": [{"attributes": attributes}],
+        }
+        for number, (of_type, attributes) in enumerate(resources)
+    ]
+    values = {name: {"value": value} for name, value in outputs.items()}
+    return {"version": 4, "serial": 7, "resources": blocks, "outputs": values}
+
+
+def put_state(cluster, name, content):
+    text = content if isinstance(content, str) else json.dumps(content)
+    state.store_of(cluster).replace_state(state.key_of(cluster, name), text.encode())
