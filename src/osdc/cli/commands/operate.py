@@ -126,5 +126,72 @@ def resume_runners(options: Options, cluster: str, dry_run: bool, output_format:
     _report(outcome, output_format, dry_run)
 
 
+@_writing_command
+@click.argument("runner", required=False, default="")
+@click.option(
+    "--timeout",
+    type=click.IntRange(min=1),
+    metavar="SECONDS",
+    help="How long to wait for each step. Default: 300 for the controller, 60 for the others.",
+)
+def heal_arc(
+    options: Options,
+    cluster: str,
+    runner: str,
+    timeout: int | None,
+    dry_run: bool,
+    output_format: str,
+) -> None:
+    """Cure the drift that heal-arc-check finds.
+
+    It asks first; OSDC_CONFIRM can answer. Running jobs finish.
+    """
+    from osdc.operations import target
+    from osdc.operations.fleet import heal, runners
+
+    project = options.project()
+    only = runners.scale_set_name(project, cluster, runner)
+    with target.connect(options.access(), project, cluster) as reached:
+        outcome = heal.heal(reached, only, heal.Patience.of(reached, timeout), dry_run=dry_run)
+    _report(outcome, output_format, dry_run)
+
+
+@_writing_command
+@click.argument("module")
+@click.option(
+    "--timeout",
+    type=click.IntRange(min=0),
+    default=3600,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long to wait for running jobs and finalizers at each stage.",
+)
+def remove_module(
+    options: Options, cluster: str, module: str, timeout: int, dry_run: bool, output_format: str
+) -> None:
+    """Remove all that a module owns, whether it is listed or not.
+
+    It shows what goes and asks; OSDC_CONFIRM can answer. Running jobs finish. It refuses while
+    another module or a startup taint depends on this one.
+    """
+    from osdc.operations import target
+    from osdc.operations.fleet import module_removal
+
+    project = options.project()
+    with target.connect(options.access(), project, cluster) as reached:
+        outcome = module_removal.remove_module(
+            reached, project, module, timeout=timeout, dry_run=dry_run
+        )
+    _report(outcome, output_format, dry_run)
+
+
 SECTION = "Operate"
-COMMANDS = (drain_runners, resume_runners, taint_nodes, untaint_nodes, recycle_nodes)
+COMMANDS = (
+    drain_runners,
+    resume_runners,
+    taint_nodes,
+    untaint_nodes,
+    recycle_nodes,
+    heal_arc,
+    remove_module,
+)

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import TypeVar
 
+from osdc.clients.kube import kinds
 from osdc.config.project import Project
 from osdc.config.settings import SettingsT
-from osdc.model import pools
+from osdc.model import names, pools
 from osdc.model.errors import OsdcError
 from osdc.model.findings import Finding, FindingsError
 from osdc.model.manifests import Manifest, dig
@@ -88,6 +89,11 @@ class Case:
     @cached_property
     def removers(self) -> list[startup_taints.Remover]:
         return startup_taints.removers(self.snapshot.daemon_sets)
+
+    @cached_property
+    def runner_secrets(self) -> set[str]:
+        listed = self.target.client.list_metadata(kinds.SECRET, names.RUNNER_NAMESPACE)
+        return {metadata["name"] for metadata in listed}
 
     def redeploy(self, module: str = "") -> str:
         return f"osdc deploy-module {self.id} {module}" if module else f"osdc deploy {self.id}"

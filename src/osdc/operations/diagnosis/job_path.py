@@ -72,6 +72,15 @@ def cap(case: Case, name: str, scale_set: Manifest) -> Iterator[Step]:
         )
 
 
+def credential(case: Case, scale_set: Manifest) -> Iterator[Finding]:
+    secret = dig(scale_set, "spec", "githubConfigSecret")
+    # A scale set with a vault reads its credential there, and a sandbox needs none.
+    needed = case.target.kind == "eks" and not dig(scale_set, "spec", "vaultConfig")
+    if needed and secret not in case.runner_secrets:
+        message = f"GitHub's credential, the Secret {names.RUNNER_NAMESPACE}/{secret}, is missing"
+        yield Finding("github-secret-missing", "error", message, f"osdc github-secret {case.id}")
+
+
 def failed_runners(case: Case, name: str, scale_set: Manifest) -> Iterator[Finding]:
     own = case.snapshot.runners_of(name)
     if "Outdated" in (dig(scale_set, "status", "phase"), *(r.status.phase for r in own)):

@@ -1,9 +1,9 @@
 """`osdc status`: the jobs of each runner, and the nodes of each fleet."""
 
+import time
 from collections import Counter
 from typing import NamedTuple
 
-from osdc.clients.kube.client import KubeClient
 from osdc.model import instances, names, resources
 from osdc.model.manifests import Manifest
 from osdc.model.resources import Resources
@@ -11,6 +11,7 @@ from osdc.operations.diagnosis import job_path
 from osdc.operations.fleet import runners
 from osdc.operations.fleet.snapshot import Snapshot, by_name, grouped
 from osdc.operations.fleet.views import Node, Pod
+from osdc.operations.target import Target
 
 _BASE_FLEET = "base"
 _CLOSING_TAINTS = (names.REFRESH_TAINT, names.COMPACTOR_TAINT)
@@ -23,6 +24,10 @@ class RunnerRow(NamedTuple):
     """Jobs that the cluster has taken and not started. GitHub keeps those beyond the cap."""
     cap: int | None
     longest_wait_seconds: int
+
+    @property
+    def at_cap(self) -> bool:
+        return self.cap is not None and self.running + self.waiting >= self.cap
 
 
 class FleetRow(NamedTuple):
@@ -46,17 +51,40 @@ class Overview(NamedTuple):
     def usd_per_hour(self) -> float:
         return round(sum(fleet.usd_per_hour for fleet in self.fleets), 4)
 
+    def to_json(self) -> dict[str, object]:
+        return {
+            "runners": [row._asdict() for row in self.runners],
+            "fleets": [row._asdict() for row in self.fleets],
+            "usd_per_hour": self.usd_per_hour,
+        }
 
-def read(client: KubeClient) -> Overview:
+
+def read(target: Target) -> Overview:
     snapshot = Snapshot(
-        client, Snapshot.pods, Snapshot.nodes, Snapshot.scale_sets, Snapshot.runners
+        target.client, Snapshot.pods, Snapshot.nodes, Snapshot.scale_sets, Snapshot.runners
     )
     scale_sets = sorted(by_name(snapshot.scale_sets).items())
     fleets = sorted(grouped(snapshot.nodes, _fleet_of).items())
+    rows = [_runner_row(snapshot, name, scale_set) for name, scale_set in scale_sets]
     return Overview(
-        [_runner_row(snapshot, name, scale_set) for name, scale_set in scale_sets],
+        _with_queue(target, rows) if target.kind == "sandbox" else rows,
         [_fleet_row(snapshot, name, nodes) for name, nodes in fleets],
     )
+
+
+def _with_queue(target: Target, rows: list[RunnerRow]) -> list[RunnerRow]:
+    """Add the jobs that wait at GitHub, whose queue only a sandbox lets us see."""
+    from osdc.sandbox import jobs
+
+    now = time.time()
+    unstarted = [job for job in jobs.read(target.client) if job.state in {"queued", "preparing"}]
+    queues = grouped(unstarted, lambda job: job.scale_set)
+    return [
+        row._replace(waiting=len(queue), longest_wait_seconds=int(now - queue[0].queued_at))
+        if len(queue := queues.get(row.name, [])) > row.waiting
+        else row
+        for row in rows
+    ]
 
 
 def _fleet_of(node: Node) -> str:

@@ -44,9 +44,9 @@ class Answer(NamedTuple):
     """The gravest first, and among equals the first on the path."""
 
 
-def explain(target: Target, project: Project, subject: str) -> Answer:
+def explain(target: Target, project: Project, subject: str, now: float | None = None) -> Answer:
     """`subject` names a runner, a scale set or a pod."""
-    case = Case(target, project, Snapshot(target.client, *LISTINGS))
+    case = Case(target, project, Snapshot(target.client, *LISTINGS, now=now))
     path, findings = [], []
     for name, stage in _stages(case, subject).items():
         steps = guarded(stage)
@@ -57,9 +57,8 @@ def explain(target: Target, project: Project, subject: str) -> Answer:
         else:
             path.append(Stage(name, "ok", clear))
         findings += found
-    if case.faults:
-        message = "the project has errors, so definitions may be missing from this answer"
-        findings.append(Finding("project-errors", "note", message, f"osdc check {case.id}"))
+    # These stop a deploy, not a job, but the answer may lack the definitions that they are in.
+    findings += [replace(fault, severity="warning") for fault in case.faults]
     ordered = sorted(dict.fromkeys(findings), key=_gravity)
     return Answer(path, [replace(finding, clusters=(case.id,)) for finding in ordered])
 
@@ -126,12 +125,13 @@ def _identity(case: Case, name: str, scale_set: Manifest) -> Iterator[Step]:
         f"runs-on: {spec.get('runnerScaleSetName', name)}, in the group "
         f"{spec.get('runnerGroup', 'default')} of {spec.get('githubConfigUrl')}"
     )
+    yield from job_path.credential(case, scale_set)
     yield from job_path.failed_runners(case, name, scale_set)
 
 
 def _listener(case: Case, name: str) -> Iterator[Step]:
     yield "running, with the scale set's id"
-    yield from (drift.finding(case.id) for drift in arc_drift.detect(case.snapshot, name))
+    yield from (drift.finding(case.id) for drift in arc_drift.detect_lasting(case.snapshot, name))
 
 
 def _of_pod(case: Case, pod: Pod) -> _Stages:

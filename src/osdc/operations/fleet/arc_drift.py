@@ -1,12 +1,13 @@
 """Where ARC's controller, scale sets, listeners and runner sets no longer agree."""
 
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 from osdc.clients.kube import kinds
 from osdc.clients.kube.errors import KubeError
-from osdc.model import arc, names, wording
+from osdc.model import arc, names, times, wording
 from osdc.model.errors import OsdcError
 from osdc.model.findings import Finding, Severity
 from osdc.model.manifests import Manifest, dig
@@ -25,6 +26,9 @@ LISTINGS = (
 _FORGOTTEN = "RunnerScaleSetNotFoundException"
 _LOG_LINES = 200
 _START_SECONDS = 60
+_FRESH_SECONDS = 20
+_SECOND_LOOKS = 6
+_LOOK_PAUSE_SECONDS = 0.5
 _STARTING = {"", "ContainerCreating", "PodInitializing"}
 
 
@@ -97,6 +101,28 @@ def detect(snapshot: Snapshot, only: str = "") -> list[Drift]:
         elif not being_deleted(scale_sets[name]):
             found += detector.scale_set(name, scale_sets[name])
     return found
+
+
+def detect_lasting(snapshot: Snapshot, only: str = "") -> list[Drift]:
+    """Like `detect`, but give ARC a moment with a scale set that was changed just now.
+
+    Any change, even of the cap, has it replace the listener.
+    """
+    faults = detect(snapshot, only)
+    fresh = {
+        scale_set["metadata"]["name"]
+        for scale_set in snapshot.scale_sets
+        for write in scale_set["metadata"].get("managedFields", ())
+        if not write.get("subresource")
+        and "time" in write
+        and snapshot.now - times.parse_timestamp(write["time"]) < _FRESH_SECONDS
+    }
+    for _ in range(_SECOND_LOOKS):
+        if not any(fault.scale_set in fresh for fault in faults):
+            break
+        time.sleep(_LOOK_PAUSE_SECONDS)
+        faults = detect(Snapshot(snapshot.client, *LISTINGS), only)
+    return faults
 
 
 class _Detector:

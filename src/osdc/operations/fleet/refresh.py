@@ -10,8 +10,9 @@ from osdc.clients.kube.errors import KubeError
 from osdc.model import names, times
 from osdc.model.manifests import Manifest
 from osdc.model.taints import Taint
+from osdc.modules.arc_runners import placeholders
 from osdc.operations.fleet.outcome import Done, Outcome
-from osdc.operations.fleet.views import Node
+from osdc.operations.fleet.views import Node, Pod
 from osdc.operations.target import Target
 
 _ATTEMPTS = 5
@@ -20,10 +21,28 @@ _NODE_CHANGED = {404, 409, 422}
 
 
 def taint_nodes(target: Target, *, dry_run: bool = False) -> Outcome:
-    """Taint every runner node."""
+    """Taint every runner node, and move the warm capacity off them."""
     selector = f"{names.WORKLOAD_TYPE}={names.RUNNER_WORKLOAD}"
     nodes = target.client.list_as(Node, kinds.NODE, labels=selector)
-    return _set_on_all(target.client, nodes, tainted=True, dry_run=dry_run)
+    outcome = _set_on_all(target.client, nodes, tainted=True, dry_run=dry_run)
+    closed = {node.name for node in nodes} - {failure.name for failure in outcome.failures}
+
+    # A placeholder never ends, so it would pin its node. Its Deployment makes another elsewhere.
+    def move(pod: Pod) -> Done:
+        if not dry_run:
+            target.client.delete(kinds.POD, pod.name, pod.metadata.namespace)
+        return "changed", f"move this placeholder off {pod.spec.node_name}"
+
+    try:
+        warm = target.client.list_as(Pod, kinds.POD, labels=placeholders.LABEL)
+    except KubeError as error:
+        outcome.add("Pod", "*", "failed", f"cannot look for placeholders: {error}")
+    else:
+        pinning = [
+            p for p in warm if p.spec.node_name in closed and not p.metadata.deletion_timestamp
+        ]
+        outcome.each("Pod", ((pod.name, pod) for pod in pinning), move)
+    return outcome
 
 
 def untaint_nodes(target: Target, *, dry_run: bool = False) -> Outcome:

@@ -157,6 +157,13 @@ def configured_caps(project: Project, cluster_id: str) -> Mapping[str, int | Non
     return {scale_set.name: scale_set.max_runners for scale_set in scale_sets}
 
 
+def scale_set_name(project: Project, cluster_id: str, runner: str) -> str:
+    """Turn a definition's name or a `runs-on` label into its scale set's. Others stay as given."""
+    cluster = project.clusters.get(cluster_id)
+    defined = resolve.scale_sets(project, cluster) if cluster else ()
+    return next((s.name for s in defined if runner in (s.runner.name, s.label)), runner)
+
+
 def resume(
     target: Target, caps: Mapping[str, int | None], *, untaint: bool = True, dry_run: bool = False
 ) -> Outcome:

@@ -105,8 +105,10 @@ class Snapshot:
         return self._pods_by_node.get(node, []) if node else []
 
     def used(self, node: str) -> Resources:
+        """Return what a node's pods request. Placeholders give way, so their room is free."""
         if node not in self._used:
-            self._used[node] = resources.total(pod.requests for pod in self.pods_on(node))
+            pods = (pod for pod in self.pods_on(node) if not pod.is_placeholder)
+            self._used[node] = resources.total(pod.requests for pod in pods)
         return self._used[node]
 
     @cached_property

@@ -9,12 +9,15 @@ from osdc.model.manifests import Manifest
 from osdc.model.resources import Resources
 from osdc.model.scheduling import CORDON, NodeShape, PodShape
 from osdc.model.taints import Taint
+from osdc.modules.arc import priorities
 
 COMPONENT = "app.kubernetes.io/component"
 SCALE_SET_LABEL = "actions.github.com/scale-set-name"
 RUNNER_POD_LABEL = "runner-pod"
 """On a job's pods, the container hooks name the runner pod that started them."""
 DISRUPTED_TAINT = "karpenter.sh/disrupted"
+
+_PLACEHOLDER_PRIORITIES = {priorities.JOB_PLACEHOLDER, priorities.RUNNER_PLACEHOLDER}
 
 
 class _View(msgspec.Struct, rename="camel", gc=False):
@@ -110,6 +113,7 @@ class LiveToleration(_View):
 class PodSpec(_View):
     node_name: str = ""
     scheduler_name: str = ""
+    priority_class_name: str = ""
     scheduling_gates: tuple[Reference, ...] = ()
     node_selector: dict[str, str] = {}
     affinity: Manifest = {}
@@ -149,6 +153,10 @@ class Pod(Named):
             return self.name
         in_namespace = self.metadata.namespace == names.RUNNER_NAMESPACE
         return self.metadata.labels.get(RUNNER_POD_LABEL, "") if in_namespace else ""
+
+    @property
+    def is_placeholder(self) -> bool:
+        return self.spec.priority_class_name in _PLACEHOLDER_PRIORITIES
 
     @property
     def protected(self) -> bool:
