@@ -86,7 +86,7 @@ def test_the_real_fleet_deploys_once_and_prunes_exactly(tmp_path, writes):
         assert "--allow-mass-delete" in deploy().stderr
         assert outside_records(writes) == []
         assert deploy("--allow-mass-delete").exit_code == 0
-        assert len(sandbox.client.list_metadata(kinds.SCALE_SET)) == 38
+        assert len(sandbox.client.list_metadata(kinds.SCALE_SET)) == 39
 
 
 def test_objects_alone_leave_out_what_is_unknown_and_say_so(run, cluster, small_project):

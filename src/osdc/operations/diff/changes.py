@@ -8,6 +8,7 @@ from osdc.model.manifests import Manifest, ObjectKey, dig
 from osdc.modules import objects
 from osdc.modules.actions import HelmRelease, TofuRoot
 from osdc.modules.bundle import Bundle
+from osdc.operations.deploy import placeholders
 from osdc.operations.deploy.prune import NEVER_PRUNED
 from osdc.operations.diff import effects, fields
 from osdc.operations.diff.effects import Effect
@@ -54,8 +55,15 @@ def _pools_behind(key: ObjectKey, bundle: Bundle) -> tuple[PoolImpact, ...]:
     )
 
 
-def update(before: Manifest, after: Manifest, bundle: Bundle) -> Change | None:
-    changed = tuple(fields.changed_fields(before, after))
+def update(
+    before: Manifest, after: Manifest, bundle: Bundle, *, is_live: bool = False
+) -> Change | None:
+    """A live value against a placeholder is no change that we know of."""
+    changed = tuple(
+        field
+        for field in fields.changed_fields(before, after)
+        if not placeholders.unknown_facts(field.after) or not is_live
+    )
     if not changed:
         return None
     key = ObjectKey.of(after)

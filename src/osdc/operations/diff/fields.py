@@ -18,7 +18,10 @@ _VOLATILE = {
     "creationTimestamp",
     "finalizers",
 }
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_BOOKKEEPING = {
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "deprecated.daemonset.template.generation",
+}
 _LONGEST_VALUE = 60
 
 
@@ -78,7 +81,7 @@ def _compare_lists(before: list[Any], after: list[Any], path: str) -> Iterator[F
 def _comparable(manifest: Manifest) -> Manifest:
     metadata = {key: value for key, value in manifest["metadata"].items() if key not in _VOLATILE}
     annotations = {
-        k: v for k, v in (metadata.get("annotations") or {}).items() if k != _LAST_APPLIED
+        k: v for k, v in (metadata.get("annotations") or {}).items() if k not in _BOOKKEEPING
     }
     content = {**manifest, "status": None, "metadata": {**metadata, "annotations": annotations}}
     if manifest["kind"] == "ConfigMap" and names.JOB_TEMPLATE_FILE in (

@@ -67,11 +67,7 @@ def _update(client: KubeClient, manifest: Manifest, bundle: Bundle) -> Change | 
     if live is None:
         return Change("create", key)
     after = _outcome(client, adoption.keeping_user_data(manifest, live), live)
-    change = changes.update(live, after, bundle)
-    if change and placeholders.unknown_facts(manifest):
-        known = tuple(f for f in change.fields if not placeholders.unknown_facts(f.after))
-        return replace(change, fields=known) if known else None
-    return change
+    return changes.update(live, after, bundle, is_live=True)
 
 
 def _outcome(client: KubeClient, manifest: Manifest, live: Manifest) -> Manifest:
