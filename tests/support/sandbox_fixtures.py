@@ -68,3 +68,11 @@ def api_server(tmp_path_factory):
     """Only etcd and the API server, with the real CRDs. Pods need no ServiceAccount."""
     with sandbox_in(tmp_path_factory.mktemp("sandbox"), "api-server") as sandbox:
         yield sandbox
+
+
+def deploy(sandbox, cluster="ci"):
+    """Deploy the project in the sandbox's folder, as a user would."""
+    arguments = ("-C", sandbox.root, "--sandbox", "deploy", cluster)
+    result = projects.osdc(*arguments, env={"OSDC_CONFIRM": "yes"})
+    assert result.exit_code == 0, result.stderr
+    return result

@@ -54,7 +54,8 @@ def _boot(plane: ControlPlane, parts: Parts, real: list[Manifest], lifeline: int
     if not plane.folder.exists():
         plane.folder.mkdir(mode=0o700)
         pki.create(plane.folder / "pki")
-    plane.processes.start_watchman(lifeline)
+    if not plane.processes.pid(WATCHMAN):
+        plane.processes.start_watchman(lifeline)
     plane.start_etcd()
     plane.start_api_server(with_controllers=parts != "api-server")
     _install_crds(plane, real)
@@ -97,7 +98,8 @@ def _finish(plane: ControlPlane, parts: Parts) -> None:
 
 def _recover(plane: ControlPlane, parts: Parts, real: list[Manifest], lifeline: int | None) -> bool:
     """Start again on the objects that are stored. Tell whether they could be used."""
-    _stop(plane)
+    _stop_stand_ins(plane)
+    plane.processes.stop(PROGRAMS)
     try:
         _boot(plane, parts, real, lifeline)
     except (ProgramEnded, FileNotFoundError) as error:

@@ -22,7 +22,7 @@ from typing import TextIO
 WATCHMAN = "watchman"
 
 _POLL_SECONDS = 0.02
-_WATCH_SECONDS = 2.0
+_WATCH_SECONDS = 0.2
 _KILL_SECONDS = 30.0
 _LOG_LINES_SHOWN = 8
 
@@ -139,6 +139,7 @@ def watch(folder: Path, lifelines: Sequence[int], seconds: float = _WATCH_SECOND
                 if path.name not in (WATCHMAN, *pid_files):
                     with suppress(FileNotFoundError):
                         pid_files[path.name] = path.open()
+                        print("watching", path.name, flush=True)
             if orphaned:
                 break
             orphaned = bool(select.select(lifelines, [], [], seconds)[0])
