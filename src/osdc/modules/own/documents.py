@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from osdc.config import folders, text_files, yaml_reader
+from osdc.config import folders, settings, text_files, yaml_reader
 from osdc.config.source import SourceMap
 from osdc.model.findings import Finding, FindingsError, Origin
 from osdc.model.manifests import dig
@@ -43,7 +43,7 @@ def mappings(text: str, file: str) -> list[SourceMap]:
     problems: list[Finding] = []
     documents = yaml_reader.parse_documents(text, file, problems)
     problems.extend(
-        folders.not_a_mapping("a document", at)
+        settings.not_a_mapping("a document", at)
         for document, at in documents
         if not isinstance(document, SourceMap)
     )
