@@ -33,7 +33,24 @@ def check(project: Project, cluster_ids: Iterable[str] | None = None) -> list[Fi
             for cluster_id in finding.clusters if finding.severity == "error" else ():
                 views[cluster_id].errors.append(finding)
     findings = ignoring.apply(project, unusable, found, complete=wanted == set(project.sources))
-    return merge_findings(f for f in findings if not f.clusters or wanted & set(f.clusters))
+    shown = (f for f in findings if not f.clusters or wanted.intersection(f.clusters))
+    return merge_findings(map(_printable, shown))
+
+
+def _printable(finding: Finding) -> Finding:
+    """Keep a user's text from starting a line in a CI log, or from steering a terminal."""
+
+    def escaped(text: str) -> str:
+        return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+    origin = finding.origin and finding.origin._replace(file=escaped(finding.origin.file))
+    return replace(
+        finding,
+        message=escaped(finding.message),
+        fix=escaped(finding.fix),
+        subject=escaped(finding.subject),
+        origin=origin,
+    )
 
 
 def _render(survey: Survey) -> Iterator[Finding]:

@@ -5,11 +5,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
 from typing import NamedTuple
 
-from osdc.checks import fitting
+from osdc.checks import fitting, other_pods
 from osdc.config.project import Cluster, Project
 from osdc.config.settings import Settings
+from osdc.model import taints
 from osdc.model.findings import Finding, Origin
 from osdc.model.manifests import Manifest, ObjectKey
+from osdc.model.pools import Offer
+from osdc.model.scheduling import PodShape
+from osdc.model.taints import Toleration
 from osdc.modules import registry
 from osdc.modules.arc_runners import resolve as runners
 from osdc.modules.arc_runners.resolve import ScaleSet
@@ -51,6 +55,7 @@ class ClusterView:
     """None if the cluster is not being checked, or cannot be rendered."""
     errors: list[Finding] = field(default_factory=list)
     """What earlier rules found, so that later ones can leave out its consequences."""
+    _tolerated: dict[tuple[Toleration, ...], list[Offer]] = field(default_factory=dict, init=False)
 
     @cached_property
     def modules(self) -> dict[str, Module]:
@@ -83,6 +88,19 @@ class ClusterView:
             and scale_set.runner.origin().file not in files
         ]
         return fitting.place(sound, self.bundle.offers)
+
+    @cached_property
+    def workloads(self) -> list[other_pods.Workload]:
+        return list(other_pods.workloads_of(self.bundle)) if self.bundle else []
+
+    def some_pool_takes(self, pod: PodShape) -> bool:
+        if pod.tolerations not in self._tolerated:
+            self._tolerated[pod.tolerations] = [
+                offer
+                for offer in (self.bundle.offers if self.bundle else ())
+                if not taints.first_untolerated(offer.node.taints, pod.tolerations)
+            ]
+        return any(offer.why_not(pod) is None for offer in self._tolerated[pod.tolerations])
 
     def own_objects(self, kind: str) -> Iterator[tuple[Manifest, Origin]]:
         """Yield the objects of a kind that the user's own modules bring."""

@@ -13,6 +13,8 @@ OWN_MODULE_FILES = ("terraform/main.tf", "kubernetes/kustomization.yaml", "deplo
 
 # Emacs, Vim, macOS and merge tools leave these beside the real file, some ending in .yaml.
 _STRAY = re.compile(r"^[.#~]|[._](bak|orig|backup|(BACKUP|BASE|LOCAL|REMOTE)_\d+)\.ya?ml$")
+# libyaml refuses a tab even where it indents nothing.
+_IDLE_INDENT = re.compile(r"^[ \t]++(?=#|$)", re.MULTILINE)
 _NEARLY_YAML = re.compile(r"\.(ya?ml\.txt|json|yam|yal|ymal|yalm|yamll|ya?ml\s+)$", re.IGNORECASE)
 
 
@@ -40,7 +42,10 @@ def read_mappings(path: Path, root: Path, problems: list[Finding]) -> list[Sourc
     """Return a file's documents. What cannot be read goes to `problems`."""
     name = shown(path, root)
     try:
-        documents = yaml_reader.parse_documents(text_files.read_text(path, name), name, problems)
+        text = text_files.read_text(path, name)
+        if "\t" in text:
+            text = _IDLE_INDENT.sub(lambda indent: indent[0].expandtabs(), text)
+        documents = yaml_reader.parse_documents(text, name, problems)
     except FindingsError as error:
         problems.extend(error.findings)
         return []

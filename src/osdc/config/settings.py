@@ -115,11 +115,8 @@ def _despite_slips(
     try:
         return handler({**values, **meant})
     except ValidationError as failure:
-        # What is missing or wrong about the mapping as a whole may be the unknown key's doing.
-        if all(
-            not error["loc"] or error["loc"][0] in meant or error["loc"][0] not in values
-            for error in failure.errors()
-        ):
+        # A key that is missing, or that we guessed, is the unknown key's doing.
+        if not any(error["loc"] and error["loc"][0] in values for error in failure.errors()):
             raise _Reported from failure
         raise
 
@@ -161,18 +158,22 @@ def validate(
     model: type[SettingsT], data: SourceMap, problems: list[Finding], prefix: str = ""
 ) -> SettingsT | None:
     """Return the settings if their values can be used. Every fault goes to `problems`."""
+    known = len(problems)
     try:
         return model.model_validate(data, context=problems)
     except ValidationError as failure:
         errors = failure.errors()
     # Pydantic also calls a list too short when it is only its items that failed.
     failed = {error["loc"][:-1] for error in errors}
-    problems.extend(
-        _finding(error, data, prefix)
+    found = [
+        (error["type"], _finding(error, data, prefix))
         for error in errors
         if not isinstance(error.get("ctx", {}).get("error"), _Reported)
         and not (error["type"] == "too_short" and error["loc"] in failed)
-    )
+    ]
+    # What a model's own validator misses may stand under an unknown key.
+    doubted = ("value_error", "missing-key") if len(problems) > known else None
+    problems.extend(finding for kind, finding in found if (kind, finding.rule) != doubted)
     return None
 
 

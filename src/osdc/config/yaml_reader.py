@@ -111,7 +111,11 @@ class _Builder:
 
 def _limit_depth(depth: int, origin: Origin) -> None:
     if depth > MAX_DEPTH:
-        raise _invalid(origin, f"nesting is deeper than {MAX_DEPTH} levels", "flatten the file")
+        raise _too_deep(origin)
+
+
+def _too_deep(origin: Origin) -> FindingsError:
+    return _invalid(origin, f"nesting is deeper than {MAX_DEPTH} levels", "flatten the file")
 
 
 def _repeated(key: _Value, first: Origin) -> Finding:
@@ -143,6 +147,8 @@ def _syntax_error(error: yaml.YAMLError, text: str, file: str) -> FindingsError:
         if written.startswith(("<<<<<<<", "=======", ">>>>>>>")):
             return _invalid(origin, "the file holds a merge conflict", "resolve the conflict")
     cause = " ".join(filter(None, (getattr(error, part, "") for part in ("problem", "context"))))
+    if "nesting depth" in cause:  # The scanner reads ahead, so its own limit can come first.
+        return _too_deep(Origin(file, numbers[0] + 1))
     fix = "check the indentation, quotes and brackets here and on the line before"
     return _invalid(Origin(file, numbers[0] + 1), f"not valid YAML: {cause}", fix)
 

@@ -163,12 +163,14 @@ class Offer(NamedTuple):
         return self.node.allocatable.at_most(self.estimate).minus(self.overhead)
 
     def why_not(self, pod: PodShape) -> Mismatch | Shortage | None:
-        return scheduling.why_not(pod, self.node._replace(allocatable=self.free))
+        barred = scheduling.mismatch(pod, self.node)
+        return barred or next(iter(scheduling.shortages(pod.requests, self.free)), None)
 
 
 def offers(pools: Iterable[Pool], daemons: Sequence[PodShape], memory: MemoryModel) -> list[Offer]:
     """Return every node that the pools can launch, in their order."""
     found = []
+    daemons = scheduling.joined(daemons)
     for pool in pools:
         for instance in pool.instance_types:
             node = pool.node(instance, memory.real(instance))

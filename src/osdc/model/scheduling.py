@@ -84,12 +84,17 @@ def mismatch(pod: PodShape, node: NodeShape) -> Mismatch | None:
     """Return what bars the pod from the node, resources aside."""
     if taint := first_untolerated(node.taints, pod.tolerations):
         return Mismatch("taint", taint)
-    if requirement := selectors.first_unmet(pod.selector, node.labels):
+    if pod.selector and (requirement := selectors.first_unmet(pod.selector, node.labels)):
         return Mismatch("selector", requirement)
     if pod.affinity is None:
         return None
-    unmet = [term.unmet(node.name, node.labels) for term in pod.affinity or (Term(),)]
-    return Mismatch("affinity", unmet[0]) if unmet[0] and all(unmet) else None
+    first = None
+    for term in pod.affinity or (Term(),):
+        unmet = term.unmet(node.name, node.labels)
+        if unmet is None:
+            return None
+        first = first or Mismatch("affinity", unmet)
+    return first
 
 
 def shortages(requests: Resources, free: Resources) -> list[Shortage]:
@@ -105,6 +110,15 @@ def why_not(
     if barred := mismatch(pod, node):
         return barred
     return next(iter(shortages(pod.requests, node.allocatable.minus(used))), None)
+
+
+def joined(pods: Iterable[PodShape]) -> list[PodShape]:
+    """Make one pod of those that go to the same nodes, so that each node has fewer to try."""
+    requests: dict[PodShape, Resources] = {}
+    for pod in pods:
+        placement = pod._replace(requests=NOTHING)
+        requests[placement] = requests.get(placement, NOTHING).plus(pod.requests)
+    return [placement._replace(requests=total) for placement, total in requests.items()]
 
 
 def daemon_overhead(daemons: Iterable[PodShape], node: NodeShape) -> Resources:

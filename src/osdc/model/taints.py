@@ -43,9 +43,19 @@ class Toleration(NamedTuple):
         )
 
 
+EVERYTHING = Toleration(operator="Exists")
+
+
 def first_untolerated(taints: Iterable[Taint], tolerations: tuple[Toleration, ...]) -> Taint | None:
     """Return a taint that keeps a pod with these tolerations off the node."""
+    if EVERYTHING in tolerations:
+        return None
     for taint in taints:
-        if taint.effect != "PreferNoSchedule" and not any(t.tolerates(taint) for t in tolerations):
-            return taint
+        # The innermost loop of every fit; `any` with a generator takes twice as long.
+        for toleration in tolerations:
+            if toleration.tolerates(taint):
+                break
+        else:
+            if taint.effect != "PreferNoSchedule":
+                return taint
     return None

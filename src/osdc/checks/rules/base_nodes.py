@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from osdc.checks.rules.workloads import free_base_node, workloads_of
+from osdc.checks.other_pods import free_base_node
 from osdc.checks.survey import ClusterView, Fault, each_cluster, line_or_default, warning
 from osdc.model import resources, scheduling, wording
 from osdc.model.manifests import dig
@@ -16,9 +16,9 @@ _COUNT = "base_node_count"
 _MOST_PODS_PER_WORKLOAD = 1000
 
 
-def _base_pods(bundle: Bundle, node: NodeShape) -> Counter[Resources]:
+def _base_pods(view: ClusterView, bundle: Bundle, node: NodeShape) -> Counter[Resources]:
     pods: Counter[PodShape] = Counter()
-    for workload in workloads_of(bundle):
+    for workload in view.workloads:
         pods[workload.pod] += max(0, min(workload.replicas, _MOST_PODS_PER_WORKLOAD))
     for scale_set in bundle.of_kind("AutoscalingRunnerSet"):
         if listener := dig(scale_set, "spec", "listenerTemplate", "spec"):
@@ -26,7 +26,7 @@ def _base_pods(bundle: Bundle, node: NodeShape) -> Counter[Resources]:
     sizes: Counter[Resources] = Counter()
     for pod, count in pods.items():
         # A pod that a pool takes too gets a new node when the base is full.
-        if scheduling.why_not(pod, node) is None and all(o.why_not(pod) for o in bundle.offers):
+        if scheduling.why_not(pod, node) is None and not view.some_pool_takes(pod):
             sizes[pod.requests] += count
     return sizes
 
@@ -55,7 +55,7 @@ def base_survives_a_lost_node(view: ClusterView) -> Iterator[Fault]:
     if view.bundle is None or view.has_error("base-node-too-small"):
         return
     settings, node = view.cluster.settings(BaseSettings), free_base_node(view.bundle)
-    pods = _base_pods(view.bundle, node)
+    pods = _base_pods(view, view.bundle, node)
     needed, count = nodes_needed(pods, node.allocatable), settings.base_node_count
     if needed >= count:
         total = resources.total(size.times(number) for size, number in pods.items())

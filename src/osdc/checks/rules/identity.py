@@ -134,7 +134,7 @@ def versions_agree(view: ClusterView) -> Iterator[Fault | Finding]:
     outcome = "the controller deletes every scale set of another minor version"
     if not arc.versions_agree(chart, controller):
         message = f"arc.image_tag is {controller} but chart_version is {chart}: {outcome}"
-        fix = f"remove image_tag, or set it to {chart}"
+        fix = f"remove image_tag, or set image_tag: {chart}"
         yield error("arc-version-skew", settings.origin("image_tag"), "image_tag", message, fix)
         return
     for manifest, origin in view.own_objects("AutoscalingRunnerSet"):

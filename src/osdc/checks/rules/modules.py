@@ -99,8 +99,8 @@ def own_modules_hide_nothing(view: ClusterView) -> Iterator[Finding]:
 @each_cluster
 def schedulers_exist(view: ClusterView) -> Iterator[Fault]:
     for scale_set in view.scale_sets if not view.has_error("unknown-module") else ():
-        runner, settings = scale_set.runner, view.cluster.settings(RunnersSettings)
-        holder = runner if runner.scheduler_name else settings
+        runner = scale_set.runner
+        holder = runner if runner.scheduler_name else view.cluster.settings(RunnersSettings)
         wanted = holder.scheduler_name
         if wanted and wanted != "default-scheduler" and not scale_set.scheduler:
             message = f"scheduler_name {wanted} has no effect: no module of that name is listed"

@@ -8,7 +8,7 @@ from osdc.model import names, scheduling, wording
 from osdc.model.manifests import ObjectKey, dig
 from osdc.model.pools import Offer
 from osdc.model.scheduling import Mismatch, PodShape
-from osdc.model.taints import Taint
+from osdc.model.taints import EVERYTHING, Taint
 
 _CLEARED_BY_ADD_ONS = {"ebs.csi.aws.com/agent-not-ready", "efs.csi.aws.com/agent-not-ready"}
 
@@ -18,9 +18,15 @@ class _Remover(NamedTuple):
     pod: PodShape
 
 
-def _stuck(offer: Offer, removers: dict[str, list[_Remover]]) -> dict[Taint, Mismatch | None]:
+def _runs_everywhere(pod: PodShape) -> bool:
+    return EVERYTHING in pod.tolerations and not pod.selector and pod.affinity is None
+
+
+def _stuck(
+    offer: Offer, removers: dict[str, list[_Remover]], safe: set[str]
+) -> dict[Taint, Mismatch | None]:
     """Clear taints for as long as some remover can start; return the rest with their obstacle."""
-    left = [t for t in offer.pool.startup_taints if t.key not in _CLEARED_BY_ADD_ONS]
+    left = [t for t in offer.pool.startup_taints if t.key not in safe]
     while True:
         node = offer.node._replace(taints=(*offer.node.taints, *left))
         stuck: dict[Taint, Mismatch | None] = {}
@@ -44,8 +50,12 @@ def startup_taints_get_cleared(view: ClusterView) -> Iterator[Fault]:
         cleared = dig(daemon, "spec", "template", "metadata", "annotations", names.CLEARS_TAINT)
         removers.setdefault(str(cleared), []).append(_Remover(key, bundle.daemons[key]))
     pools: dict[str, dict[str, Mismatch | None]] = {}
+    # Most removers run everywhere, which needs no look at each pool.
+    safe = _CLEARED_BY_ADD_ONS | {
+        key for key, found in removers.items() if any(_runs_everywhere(r.pod) for r in found)
+    }
     for offer in bundle.offers:
-        for taint, obstacle in _stuck(offer, removers).items():
+        for taint, obstacle in _stuck(offer, removers, safe).items():
             pools.setdefault(taint.key, {}).setdefault(offer.pool.name, obstacle)
     for taint_key, obstacles in pools.items():
         pool, obstacle = next(iter(obstacles.items()))

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from ipaddress import IPv4Network
 
-from osdc.checks.rules.workloads import workloads_of
 from osdc.checks.survey import ClusterView, Fault, Survey, each_cluster, ids_of, note, warning
 from osdc.config import folders
 from osdc.model import names, scheduling, wording
@@ -33,7 +32,7 @@ def _used_by_workloads(view: ClusterView, fleet: str) -> bool:
     bundle = view.bundle
     return bundle is not None and any(
         not scheduling.mismatch(workload.pod, offer.node)
-        for workload in workloads_of(bundle)
+        for workload in view.workloads
         if workload.module in view.project.own_modules
         for offer in bundle.offers
         if offer.pool.fleet == fleet

@@ -1,61 +1,15 @@
 """Every other pod has a node: builders, placeholders, controllers and the user's own."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
+from osdc.checks.other_pods import Workload, free_base_node
 from osdc.checks.survey import ClusterView, Fault, each_cluster, error
-from osdc.model import manifests, quantities, scheduling, wording
-from osdc.model.findings import Finding, Origin
-from osdc.model.manifests import ObjectKey, dig
-from osdc.model.scheduling import NodeShape, PodShape
+from osdc.model import quantities, scheduling, wording
+from osdc.model.findings import Finding
+from osdc.model.scheduling import NodeShape
 from osdc.modules.arc.settings import ArcSettings
 from osdc.modules.bundle import Bundle
-from osdc.modules.eks.base_nodes import base_node
 from osdc.modules.eks.settings import BaseSettings
-
-_REPLICATED = ("Deployment", "StatefulSet")
-_PASSING = ("Job", "CronJob", "Pod")
-_ZONE_LABELS = ("topology.kubernetes.io/", "kubernetes.io/hostname", "eks.amazonaws.com/")
-
-
-class Workload(NamedTuple):
-    key: ObjectKey
-    module: str
-    origin: Origin
-    pod: PodShape
-    replicas: int
-    """How many pods run all the time."""
-
-
-def _without_unknowable(pod: PodShape) -> PodShape:
-    """Take selectors for zones and hosts as met; only a live node has those labels."""
-    selector = tuple(r for r in pod.selector if not r.key.startswith(_ZONE_LABELS))
-    affinity = pod.affinity
-    if any(
-        term.fields or any(r.key.startswith(_ZONE_LABELS) for r in term.expressions)
-        for term in affinity or ()
-    ):
-        affinity = None
-    return pod._replace(selector=selector, affinity=affinity)
-
-
-def workloads_of(bundle: Bundle) -> Iterator[Workload]:
-    for module in bundle.modules:
-        for manifest in (*module.objects, *module.provided):
-            kind = manifest["kind"]
-            if kind in _REPLICATED or kind in _PASSING:
-                key = ObjectKey.of(manifest)
-                pod = PodShape.parse(dig(manifests.pod_template(manifest), "spec"))
-                replicas = int(dig(manifest, "spec", "replicas", default=1)) * (kind in _REPLICATED)
-                origin = module.origins[key]
-                yield Workload(key, module.name, origin, _without_unknowable(pod), replicas)
-
-
-def free_base_node(bundle: Bundle) -> NodeShape:
-    """Return a base node with the room that its DaemonSets leave."""
-    node = base_node(bundle.cluster)
-    overhead = scheduling.daemon_overhead(bundle.daemons.values(), node)
-    return node._replace(allocatable=node.allocatable.minus(overhead))
 
 
 def _off_base(workload: Workload, bundle: Bundle, base: NodeShape) -> Finding:
@@ -81,18 +35,19 @@ def workloads_fit(view: ClusterView) -> Iterator[Fault]:
     if bundle is None:
         return
     base = free_base_node(bundle)
-    failed = {found.subject for found in view.errors}
+    failed = {found.origin for found in view.errors}
+    pools_in_doubt = view.unsound_fleets() or (view.errors and view.may_lack_pools())
     too_large = []
-    for workload in workloads_of(bundle):
+    for workload in view.workloads:
         on_base = scheduling.why_not(workload.pod, base)
         own = workload.module in view.project.own_modules
-        if on_base is None or any(offer.why_not(workload.pod) is None for offer in bundle.offers):
+        if on_base is None or view.some_pool_takes(workload.pod):
             continue
         if isinstance(on_base, scheduling.Shortage) and not own:
             too_large.append((workload, on_base))
         elif workload.module.startswith("arc-runners") and not own:
             continue  # A placeholder has the shape of a job or runner pod, and their finding.
-        elif workload.module not in failed and not (view.unsound_fleets() or _pools_unread(view)):
+        elif workload.origin not in failed and not pools_in_doubt:
             yield Fault(_off_base(workload, bundle, base), cause=workload.key)
     if too_large:
         settings, key = view.cluster.settings(BaseSettings), "base_node_instance_type"
@@ -104,10 +59,6 @@ def workloads_fit(view: ClusterView) -> Iterator[Fault]:
         fix = f"name a larger {key}, or lower those requests"
         finding = error("base-node-too-small", settings.origin(key), key, message, fix)
         yield Fault(finding, cause=(settings.base_node_instance_type, workload.key))
-
-
-def _pools_unread(view: ClusterView) -> bool:
-    return view.may_lack_pools() and bool(view.errors)
 
 
 @each_cluster

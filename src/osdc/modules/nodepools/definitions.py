@@ -95,7 +95,7 @@ class Fleet(Settings):
     def _has_entries(self) -> Self:
         if not self.instances and not self.release:
             fix = "add an entry under `instances`"
-            raise InvalidValue("the fleet has no instance types", fix, at=("instances",))
+            raise InvalidValue("the fleet has no instance types", fix, rule="missing-key")
         return self
 
 
@@ -140,7 +140,8 @@ class PoolFile(Settings):
                 f"both {forms[0]} and {forms[1]} are set", "keep one", at=(forms[1],)
             )
         if not forms:
-            raise InvalidValue("no pool is defined", "add `fleet:`, `fleets:` or `nodepool:`")
+            fix = "add `fleet:`, `fleets:` or `nodepool:`"
+            raise InvalidValue("no pool is defined", fix, rule="missing-key")
         return self
 
     @property

@@ -1,6 +1,8 @@
 """Declare and render `nodepools*`."""
 
+import os
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from osdc.config import text_files
 from osdc.config.project import Cluster, Project
@@ -10,6 +12,7 @@ from osdc.model.manifests import Manifest
 from osdc.model.taints import Taint
 from osdc.modules import declaration
 from osdc.modules.declaration import Defined, Module, Need, RenderContext, Rendered, StartupTaint
+from osdc.modules.node_compactor.settings import CompactorSettings
 from osdc.modules.nodepools import builders, resolve
 from osdc.modules.nodepools.definitions import PoolFile
 from osdc.modules.nodepools.resolve import PoolSpec
@@ -25,30 +28,21 @@ def _boot_script(project: Project, pool: PoolSpec) -> str:
     if not written:
         return ""
     folder = project.root / "modules" / pool.module
-    path = folder / written
+    path = Path(os.path.realpath(folder / written))
     # User data is readable on every node, so a pull request must not pull in any other file.
-    if not any(
-        path.resolve().is_relative_to(home.resolve()) for home in (folder, project.root / "modules")
-    ):
+    if not any(path.is_relative_to(home.resolve()) for home in (folder, folder.parent)):
         cause = "lies outside the modules folder"
-    elif not path.is_file():
+    elif not os.path.isfile(path):  # noqa: PTH113 - unlike Path, it takes names that are too long
         cause = "does not exist"
     else:
         return text_files.read_text(path, f"modules/{pool.module}/{written}")
     message = f"user_data_script {written} {cause}"
     fix = f"name a file relative to modules/{pool.module}/"
-    raise FindingsError(
-        [
-            Finding(
-                "missing-script",
-                "error",
-                message,
-                fix,
-                pool.entry.origin("user_data_script"),
-                subject=pool.name,
-            )
-        ]
-    )
+    # Pools that share a script share its finding.
+    pools = resolve.defined_pools(project, pool.module)
+    first = next(other.entry for other in pools if other.entry.user_data_script == written)
+    origin = first.origin("user_data_script")
+    raise FindingsError([Finding("missing-script", "error", message, fix, origin, subject=written)])
 
 
 def _node_pool(
@@ -63,7 +57,7 @@ def _node_pool(
         arch=pool.arch,
         capacity_type=pool.entry.capacity_type,
         weight=pool.entry.weight,
-        labels={names.COMPACTED: "true"} if compacted else None,
+        labels={cluster.settings(CompactorSettings).nodepool_label: "true"} if compacted else None,
         node_labels=labels,
         taints=[*taints, Taint(resources.GPU, "true")] if pool.group.gpu else taints,
         startup_taints=declaration.taints_for(startup_taints, labels),
@@ -96,11 +90,19 @@ def _node_class(project: Project, cluster: Cluster, pool: PoolSpec) -> Manifest:
 
 
 def render(context: RenderContext) -> Iterator[Rendered]:
-    startup_taints = context.startup_taints()
-    for pool in resolve.defined_pools(context.project, context.name):
-        if pool.offered_in(context.cluster):
-            yield Defined(_node_pool(context.cluster, pool, startup_taints), pool.origin)
-            yield Defined(_node_class(context.project, context.cluster, pool), pool.origin)
+    project, cluster = context.project, context.cluster
+    startup_taints = tuple(context.startup_taints())
+    # Clusters that agree on all of this have the same NodePools, and share them.
+    blocks = cluster.settings(NodepoolsSettings), cluster.settings(CompactorSettings)
+    shared: dict[int, Manifest] = project.derived(
+        ("NodePools", context.name, startup_taints, *map(repr, blocks)), dict
+    )
+    for index, pool in enumerate(resolve.defined_pools(project, context.name)):
+        if pool.offered_in(cluster):
+            if index not in shared:
+                shared[index] = _node_pool(cluster, pool, startup_taints)
+            yield Defined(shared[index], pool.origin)
+            yield Defined(_node_class(project, cluster, pool), pool.origin)
 
 
 def validate(project: Project, cluster: Cluster, module: str) -> Iterator[Finding]:

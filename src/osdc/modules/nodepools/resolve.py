@@ -36,7 +36,7 @@ class PoolSpec:
     def origin(self) -> Origin:
         return self.entry.origin("type" if isinstance(self.entry, FleetEntry) else "name")
 
-    @property
+    @cached_property
     def labels(self) -> dict[str, str]:
         return {
             names.WORKLOAD_TYPE: names.RUNNER_WORKLOAD,

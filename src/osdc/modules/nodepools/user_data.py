@@ -1,5 +1,7 @@
 """A node's user data. Any change to its bytes replaces the node, so its layout is fixed."""
 
+from functools import lru_cache
+
 _HEAD = """\
 MIME-Version: 1.0
 Content-Type: multipart/mixed; boundary="{boundary}"
@@ -32,6 +34,7 @@ Content-Type: text/x-shellscript; charset="us-ascii"
 """
 
 
+@lru_cache(maxsize=64)
 def user_data(policy: str, scope: str = "container", script: str = "") -> str:
     boundary = "==BOUNDARY=="
     while boundary in script:

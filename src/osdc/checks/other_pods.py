@@ -1,0 +1,55 @@
+"""The pods that are neither jobs nor DaemonSets, and the base node that most of them run on."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from osdc.model import manifests, scheduling
+from osdc.model.findings import Origin
+from osdc.model.manifests import ObjectKey, dig
+from osdc.model.scheduling import NodeShape, PodShape
+from osdc.modules.bundle import Bundle
+from osdc.modules.eks.base_nodes import base_node
+
+_REPLICATED = ("Deployment", "StatefulSet")
+_PASSING = ("Job", "CronJob", "Pod")
+_ZONE_LABELS = ("topology.kubernetes.io/", "kubernetes.io/hostname", "eks.amazonaws.com/")
+
+
+class Workload(NamedTuple):
+    key: ObjectKey
+    module: str
+    origin: Origin
+    pod: PodShape
+    replicas: int
+    """How many pods run all the time."""
+
+
+def _without_unknowable(pod: PodShape) -> PodShape:
+    """Take selectors for zones and hosts as met; only a live node has those labels."""
+    selector = tuple(r for r in pod.selector if not r.key.startswith(_ZONE_LABELS))
+    affinity = pod.affinity
+    if any(
+        term.fields or any(r.key.startswith(_ZONE_LABELS) for r in term.expressions)
+        for term in affinity or ()
+    ):
+        affinity = None
+    return pod._replace(selector=selector, affinity=affinity)
+
+
+def workloads_of(bundle: Bundle) -> Iterator[Workload]:
+    for module in bundle.modules:
+        for manifest in (*module.objects, *module.provided):
+            kind = manifest["kind"]
+            if kind in _REPLICATED or kind in _PASSING:
+                key = ObjectKey.of(manifest)
+                pod = PodShape.parse(dig(manifests.pod_template(manifest), "spec"))
+                replicas = int(dig(manifest, "spec", "replicas", default=1)) * (kind in _REPLICATED)
+                origin = module.origins[key]
+                yield Workload(key, module.name, origin, _without_unknowable(pod), replicas)
+
+
+def free_base_node(bundle: Bundle) -> NodeShape:
+    """Return a base node with the room that its DaemonSets leave."""
+    node = base_node(bundle.cluster)
+    overhead = scheduling.daemon_overhead(bundle.daemons.values(), node)
+    return node._replace(allocatable=node.allocatable.minus(overhead))

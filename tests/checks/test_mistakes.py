@@ -1,0 +1,359 @@
+"""Each mistake gives one finding, at the line to edit, and each exact fix makes it go away."""
+
+# One mistake a line reads as a table.
+# ruff: noqa: E501
+
+from typing import NamedTuple
+
+import pytest
+
+from tests.support import checking, fixes, projects
+from tests.support.checking import manifests_module
+
+CLUSTERS, SMALL, ARM, A100 = (
+    "clusters.yaml",
+    "runners/small.yaml",
+    "runners/arm-large.yaml",
+    "runners/a100.yaml",
+)
+M7I, P4D, R7G, RUNNER_PODS = (f"pools/{n}.yaml" for n in ("m7i", "p4d", "r7g", "c7i-runner"))
+EAST_MODULES = "[karpenter, arc, nodepools, arc-runners, keda, buildkit]"
+RESERVED = "has_nvme: true\n      capacity_type: reserved"
+IDS = "\n      capacity_reservation_ids: [cr-01]"
+ONLY_EAST = (P4D, "gpu: true", "gpu: true\n  exclude_regions: [us-west-2]")
+
+
+def runner(name, instance_type="m7i.12xlarge", module="arc-runners", **keys):
+    values = {"name": name, "instance_type": instance_type, "vcpu": 8, "memory": "32Gi", **keys}
+    lines = "".join(f"  {key}: {value}\n" for key, value in values.items())
+    return f"modules/{module}/defs/{name}.yaml", f"runner:\n{lines}"
+
+
+def fleet(name, instance_type, module="nodepools", arch="amd64", more="", entry=""):
+    text = (
+        f"fleet:\n  name: {name}\n  arch: {arch}\n{more}  instances:\n"
+        f"    - type: {instance_type}\n      weight: 100\n      node_disk_size: 500\n{entry}"
+    )
+    return f"modules/{module}/defs/{name}.yaml", text
+
+
+def in_east(text):
+    return CLUSTERS, "    pause_runners: false\n", f"    {text}\n"
+
+
+def workload(kind="DaemonSet", pod="tolerations: [{operator: Exists}]", memory="1Mi", about=""):
+    return (
+        f"kind: {kind}\napiVersion: apps/v1\nmetadata: {{name: agent, namespace: extra}}\nspec:\n"
+        f"  template:\n    metadata: {{{about}}}\n    spec:\n      {pod}\n"
+        f"      containers: [{{name: a, resources: {{requests: {{memory: {memory}}}}}}}]\n"
+    )
+
+
+def own_pool(template="", disruption="{}", instance_type="c6i.xlarge"):
+    return (
+        "kind: NodePool\napiVersion: karpenter.sh/v1\nmetadata: {name: mine}\nspec:\n"
+        f"  disruption: {disruption}\n  template:\n    spec:\n      nodeClassRef: {{name: mine}}\n"
+        "      requirements:\n        - {key: node.kubernetes.io/instance-type, operator: In, "
+        f"values: [{instance_type}]}}\n"
+        f"      {template or 'taints: [{key: mine, effect: NoSchedule}]'}\n---\n"
+        "kind: EC2NodeClass\napiVersion: karpenter.k8s.aws/v1\nmetadata: {name: mine}\n"
+        "spec: {blockDeviceMappings: [{ebs: {volumeSize: 500Gi}}]}\n"
+    )
+
+
+GATED = (
+    "taints: [{key: mine, effect: NoSchedule}]\n"
+    "      startupTaints: [{key: acme.io/boot, effect: NoSchedule}]"
+)
+CLEARS = "annotations: {osdc.io/clears-taint: acme.io/boot}"
+OWN_FLEET = "taints: [{key: node-fleet, value: mine, effect: NoSchedule}"
+USES_OWN_FLEET = [
+    (CLUSTERS, "      - arc-runners\n", ""),
+    runner("job", "c6i.xlarge", node_fleet="mine", vcpu=2, memory="2Gi"),
+]
+
+
+class Mistake(NamedTuple):
+    name: str
+    result: str
+    """The severity and the rule."""
+    line: str
+    """Text on the line that the finding points to."""
+    edits: list
+    says: str = ""
+    fixes: int = 0
+    """How many of the fix's choices can be followed to the letter."""
+
+
+M = Mistake
+# fmt: off
+MISTAKES = [
+    # Shape
+    M("misspelt fleet key", "error unknown-key", "node_flet", [(SMALL, "gpu: 0", "node_flet: m7i")], fixes=1),
+    M("misspelt required key", "error unknown-key", "cpu:", [(SMALL, "vcpu:", "cpu:")], fixes=1),
+    M("other word for a required key", "error unknown-key", "ram:", [(SMALL, "memory:", "ram:")], fixes=1),
+    M("slip beside the real key", "error unknown-key", "memry", [(SMALL, "gpu: 0", "memry: 4Gi")], "already set on line 5"),
+    M("slip with a bad value", "error unknown-key", "gpus", [(SMALL, "gpu: 0", "gpus: many")]),
+    M("lost indentation", "error unknown-key", "name:", [("runners/x.yaml", "runner:\nname: x\nvcpu: 2\n")], "under `runner:`"),
+    M("entry key on the fleet", "error unknown-key", "has_nvme", [(M7I, "gpu: false", "has_nvme: true")], "under `instances:`"),
+    M("fleet key on the entry", "error unknown-key", "gpu: true", [(P4D, "  gpu: true\n", ""), (P4D, "has_nvme:", "gpu: true\n      has_nvme:")]),
+    M("misspelt form of a pool", "error unknown-key", "flete", [(M7I, "fleet:", "flete:")], fixes=1),
+    M("unheard-of form of a pool", "error unknown-key", "machines", [(M7I, "fleet:", "machines:")]),
+    M("misspelt list of entries", "error unknown-key", "instance:", [(M7I, "instances:", "instance:")], fixes=1),
+    M("misspelt clusters", "error unknown-key", "cluster:", [(CLUSTERS, "\nclusters:", "\ncluster:")], fixes=1),
+    M("misspelt defaults", "error unknown-key", "default:", [(CLUSTERS, "defaults:", "default:")], fixes=1),
+    M("misspelt modules", "error unknown-key", "module:", [(CLUSTERS, "modules: [", "module: [")], fixes=1),
+    M("underscore in a block", "error unknown-key", "arc_runners", [(CLUSTERS, "arc-runners:", "arc_runners:")], fixes=1),
+    M("misspelt default", "error unknown-key", "chart_verison", [(CLUSTERS, "chart_version", "chart_verison")], fixes=1),
+    M("key out of its block", "error unknown-key", "github_secret_name", [(CLUSTERS, "      github_secret_name: acme-app-west\n", ""), (CLUSTERS, "group-west\n", "group-west\n    github_secret_name: x\n")], "under `arc-runners:`"),
+    M("misspelt key out of its block", "error unknown-key", "vpc_cdir", [in_east("vpc_cdir: 10.0.0.0/16")], "vpc_cidr, under `base:`"),
+    M("unheard-of key", "error unknown-key", "colour", [in_east("colour: red")], "remove it"),
+    M("misspelt type in a runner", "error unknown-instance-type", "m7i.12xl", [(SMALL, "12xlarge", "12xlage")], fixes=1),
+    M("type in capitals", "error unknown-instance-type", "M7I", [(M7I, "m7i.12xlarge", "M7I.12XLARGE")], fixes=1),
+    M("misspelt region", "error unknown-region", "us-esat-1", [(CLUSTERS, "us-east-1", "us-esat-1")], fixes=1),
+    M("misspelt exclusion", "error unknown-region", "us-west-9", [(P4D, "gpu: true", "gpu: true\n  exclude_regions: [us-west-9]")]),
+    M("zone for a region", "error invalid-value", "us-east-1a", [(CLUSTERS, "us-east-1", "us-east-1a")]),
+    M("misspelt choice", "error invalid-value", "single-numa", [(P4D, "single-numa-node", "single-numa")], "did you mean single-numa-node"),
+    M("broken pool file", "error invalid-yaml", "arch", [(M7I, "  arch", "\tarch")]),
+    M("broken runner pod fleet", "error invalid-value", "weight", [(RUNNER_PODS, "100", "0")]),
+    M("bad default for all clusters", "error invalid-value", "5 minutes", [(CLUSTERS, "5m", "5 minutes")]),
+    M("label that osdc sets", "error invalid-value", "workload-type", [(R7G, "weight:", "extra_labels: {workload-type: x}\n      weight:")]),
+    M("label that Karpenter sets", "error invalid-value", "karpenter.sh", [(R7G, "weight:", "extra_labels: {karpenter.sh/nodepool: x}\n      weight:")]),
+    M("definition with a wrong ending", "warning file-not-read", "runner:", [("runners/x.yaml.txt", "runner: {}\n")]),
+    M("definition outside defs", "warning file-not-read", "runner:", [("modules/arc-runners/x.yaml", "runner: {}\n")]),
+    M("pause under defaults", "warning not-inherited", "pause_runners", [(CLUSTERS, "defaults:\n", "defaults:\n  pause_runners: true\n")]),
+    M("request above the limit", "error request-above-limit", "5Gi", [(CLUSTERS, "  arc:\n", "  arc:\n    controller_memory_request: 5Gi\n")], "controller_memory_limit: 5Gi"),
+    # Pools
+    M("Arm fleet called x86", "error arch-mismatch", "arch:", [(R7G, "arm64", "amd64")], fixes=1),
+    M("one Arm type in an x86 fleet", "error arch-mismatch", "m7g", [(M7I, "m7i.24xlarge", "m7g.16xlarge")]),
+    M("CPU fleet marked as GPU", "error gpu-mismatch", "gpu:", [(M7I, "gpu: false", "gpu: true")], fixes=1),
+    M("GPU fleet not marked", "error gpu-mismatch", "name:", [(P4D, "  gpu: true\n", "")], fixes=1),
+    M("one GPU type in a CPU fleet", "error gpu-mismatch", "g5", [(M7I, "m7i.24xlarge", "g5.24xlarge")]),
+    M("NVMe that is not there", "warning no-nvme", "has_nvme", [(R7G, "weight:", "has_nvme: true\n      weight:")], fixes=1),
+    M("tiny root volume", "error root-volume", "node_disk_size", [(RUNNER_PODS, "200", "20")]),
+    M("long fleet name", "error name-too-long", "name:", [fleet("x" * 60, "c6i.xlarge")]),
+    M("large boot script", "error user-data-too-large", "boot.sh", [("modules/nodepools/boot.sh", "#" * 17000), (R7G, "weight:", "user_data_script: boot.sh\n      weight:")]),
+    M("script that two pools miss", "error missing-script", "boot.sh", [(M7I, f"weight: {w}", f"weight: {w}\n      user_data_script: boot.sh") for w in (100, 50)]),
+    M("copied pool file", "error name-collision", "m7i.12xlarge", [("pools/a.yaml", "fleet: {name: m7i, arch: amd64, instances: [{type: m7i.12xlarge, weight: 1, node_disk_size: 99}, {type: m7i.24xlarge, weight: 1, node_disk_size: 99}]}")]),
+    M("ids on an on-demand pool", "warning unused-reservation", "cr-01", [(P4D, "has_nvme: true", "has_nvme: true" + IDS)]),
+    M("one reservation in two regions", "warning reservation-region", "cr-01", [(P4D, "has_nvme: true", RESERVED + IDS)]),
+    M("misspelt block with the ids", "error unknown-key", "nodepool:", [ONLY_EAST, (P4D, "has_nvme: true", RESERVED), in_east("nodepool: {capacity_reservation_ids: [cr-01]}")], fixes=1),
+    # Placement
+    M("too many cores", "error job-too-large", "vcpu", [(SMALL, "vcpu: 8", "vcpu: 96")], "m7i.24xlarge leaves 95.", fixes=2),
+    M("too much memory", "error job-too-large", "memory", [(ARM, "463Gi", "480Gi")], "Karpenter's estimate", fixes=2),
+    M("too much of everything", "error job-too-large", "vcpu", [(SMALL, "vcpu: 8", "vcpu: 150"), (SMALL, "32Gi", "700Gi"), (SMALL, "150\n  gpu", "2500\n  gpu")], fixes=2),
+    M("too much disk", "error job-too-large", "disk_size", [(ARM, "600", "1200")], fixes=2),
+    M("more than the NVMe disks", "error job-too-large", "disk_size", [(A100, "disk_size: 200", "disk_size: 9000")], fixes=1),
+    M("too many GPUs", "error job-too-large", "gpu", [(A100, "gpu: 1", "gpu: 16")], fixes=1),
+    M("GPU on a CPU fleet", "error job-too-large", "gpu", [(SMALL, "gpu: 0", "gpu: 1")], fixes=2),
+    M("disks shrunk under two runners", "error job-too-large", "node_disk_size", [runner("b", "r7g.16xlarge", disk_size=500), (R7G, "1200", "300")], fixes=2),
+    M("nodes shrunk under many runners", "error job-too-large", "r7g.large", [*(runner(n, "r7g.16xlarge") for n in "bcd"), (R7G, "r7g.16xlarge", "r7g.large")], fixes=1),
+    M("estimate too cautious", "error job-too-large", "vm_memory", [runner("b", "r7g.16xlarge", memory="460Gi"), (CLUSTERS, "0.06", "0.1")], fixes=2),
+    M("measured node is smaller", "error job-too-large", "memory", [(CLUSTERS, "0.06", "0.06\n    measured_memory: {r7g.16xlarge: 470Gi}")], fixes=2),
+    M("DaemonSet of one's own", "error job-too-large", "DaemonSet", [*manifests_module(workload(pod="tolerations: [{operator: Exists}]\n      nodeSelector: {node-fleet: r7g}", memory="12Gi"))], "arm-large", fixes=1),
+    M("too large for a pool of one's own", "error job-too-large", "vcpu", [*manifests_module(own_pool(OWN_FLEET + "]")), USES_OWN_FLEET[0], runner("job", "c6i.xlarge", node_fleet="mine", memory="2Gi")], "give mine larger nodes", fixes=2),
+    M("taint on a pool of one's own", "error job-barred", "node_fleet", [*manifests_module(own_pool(OWN_FLEET + ", {key: x, effect: NoSchedule}]")), *USES_OWN_FLEET], fixes=1),
+    M("CPU job on GPU nodes", "error job-barred", "gpu", [(A100, "gpu: 1", "gpu: 0")], fixes=2),
+    M("renamed fleet", "error unknown-fleet", "instance_type", [runner("b"), (M7I, "name: m7i", "name: m7i-general")], "b, small"),
+    M("misspelt fleet", "error unknown-fleet", "node_fleet", [(SMALL, "gpu: 0", "node_fleet: m7j")], fixes=1),
+    M("Arm runner on x86 nodes", "error job-architecture", "node_fleet", [(ARM, "vcpu", "node_fleet: m7i\n  vcpu")], fixes=1),
+    M("unknown class", "error no-pool-of-class", "runner_class", [(SMALL, "gpu: 0", "runner_class: trusted")], "extra_labels", fixes=1),
+    M("only release pools", "error no-pool-of-class", "instance_type", [(R7G, "instances:", "release:")], fixes=1),
+    M("runner pod fleet deleted", "error runner-pod-fleet", "arc-runners", [(RUNNER_PODS,)]),
+    M("runner pod fleet excluded", "error runner-pod-fleet", "exclude_regions", [(RUNNER_PODS, "  arch", "  exclude_regions: [us-west-2]\n  arch")]),
+    M("runner pod fleet too small", "error runner-pod-fleet", "t3.nano", [(RUNNER_PODS, "c7i.8xlarge", "t3.nano"), (SMALL, "gpu: 0", "proactive_capacity: 1")]),
+    M("warm capacity of a job too large", "error job-too-large", "vcpu", [(SMALL, "vcpu: 8", "vcpu: 400\n  proactive_capacity: 2")], fixes=1),
+    M("closed by another fleet", "warning closed-by-other-fleet", "instance_type", [fleet("x", "r7g.16xlarge", arch="arm64", more="  exclude_regions: [us-west-2]\n"), runner("b", "r7g.16xlarge", node_fleet="x")]),
+    M("more cores than a cell", "error numa-too-large", "vcpu", [(A100, "vcpu: 11", "vcpu: 60")], fixes=1),
+    M("two jobs over a cell", "error numa-too-large", "single-numa-node", [(A100, "gpu: 1", "gpu: 6"), runner("b", "p4d.24xlarge", gpu=8)], fixes=1),
+    M("restricted with uneven spans", "error numa-too-large", "gpu", [(P4D, "single-numa-node", "restricted"), (A100, "gpu: 1", "gpu: 8")], fixes=1),
+    M("strict policy on the fallback", "warning numa-too-large", "gpu", [(P4D, "weight: 100", "weight: 10"), (P4D, "  instances:\n", "  instances:\n    - {type: p5.48xlarge, weight: 50, node_disk_size: 900}\n"), (A100, "gpu: 1", "gpu: 8")], fixes=1),
+    M("mixed sizes on one cell", "warning numa-fragmentation", "single-numa-node", [runner("b", "p4d.24xlarge", gpu=2)], fixes=1),
+    M("cells unknown", "note numa-unknown", "restricted", [(R7G, "weight:", "topology_manager_policy: restricted\n      weight:")]),
+    M("no memory to spare", "warning tight-memory", "memory", [(ARM, "463Gi", "470Gi")], "stops it", fixes=1),
+    M("no memory to spare on the first choice", "warning tight-memory", "memory", [(SMALL, "32Gi", "176Gi")], "moves it to m7i.24xlarge", fixes=1),
+    M("Mi for Gi", "warning tiny-memory", "memory", [(SMALL, "32Gi", "32Mi")]),
+    M("outgrown its type", "warning larger-node", "vcpu", [(SMALL, "vcpu: 8", "vcpu: 48")], "2.0 times the price", fixes=2),
+    M("names a type too small", "warning larger-node", "vcpu", [(SMALL, "m7i.12xlarge", "m7i.large")], fixes=1),
+    M("names a type that the fleet lacks", "note type-not-in-fleet", "instance_type", [(R7G, "r7g.16xlarge", "r8g.16xlarge")], fixes=1),
+    M("workload without the toleration", "error workload-has-no-node", "Deployment", manifests_module(workload("Deployment", "nodeSelector: {node-fleet: r7g}")), "does not tolerate"),
+    M("workload with an unknown label", "error workload-has-no-node", "Deployment", manifests_module(workload("Deployment", "nodeSelector: {team: x}")), "team=x"),
+    M("workload too large", "error workload-has-no-node", "Job", manifests_module(workload("Job", memory="9Ti")), "lower its requests"),
+    M("base node too small", "error base-node-too-small", "t3.micro", [(CLUSTERS, "defaults:\n", "defaults:\n  base_node_instance_type: t3.micro\n")]),
+    # Taints
+    M("taint without a remover", "error taint-never-cleared", "NodePool", manifests_module(own_pool(GATED)), "no DaemonSet"),
+    M("remover barred from the pool", "error taint-never-cleared", "DaemonSet", manifests_module(own_pool(GATED) + "---\n" + workload(pod="tolerations: [{key: mine, operator: Exists}]", about=CLEARS)), "does not tolerate the taint acme.io/boot"),
+    # Names and identity
+    M("long prefix", "error name-too-long", "runner_name_prefix", [(CLUSTERS, "ac-", "a" * 35 + "-")], "to 26 characters"),
+    M("long under one prefix, longer under another", "error name-too-long", "name:", [(CLUSTERS, "ac-", "acme-ci-"), (SMALL, "small", "s" * 33)], "to 27 characters"),
+    M("names equal once normalised", "error name-collision", "a_b", [runner("a.b"), runner("a_b")]),
+    M("copied cluster", "error cluster-name-taken", "acme-ci-east", [(CLUSTERS, "acme-ci-west", "acme-ci-east")]),
+    M("one group in other letters", "error scale-set-taken", "Group-East", [(CLUSTERS, "group-west", "Group-East"), (CLUSTERS, "github.com/acme", "github.com/ACME/")]),
+    M("one repository for two clusters", "error scale-set-taken", "runner_name_prefix", [(CLUSTERS, "com/acme\n", "com/acme/app\n")] * 2 + [(CLUSTERS, f"      runner_group: group-{c}\n", "") for c in ("east", "west")], "runner_name_prefix"),
+    M("controller a minor version ahead", "error arc-version-skew", "image_tag", [(CLUSTERS, "  arc:\n", "  arc:\n    image_tag: 0.15.0\n")], fixes=1),
+    M("own scale set of an old version", "error arc-version-skew", "AutoscalingRunnerSet", manifests_module("kind: AutoscalingRunnerSet\napiVersion: actions.github.com/v1alpha1\nmetadata: {name: old, namespace: arc-runners, labels: {app.kubernetes.io/version: 0.13.0}}\n")),
+    # Modules
+    M("no Karpenter", "error missing-module", "nodepools", [(CLUSTERS, "[karpenter, ", "[")], fixes=1),
+    M("no pools", "error missing-module", "arc-runners", [(CLUSTERS, "      - nodepools\n", "")], fixes=1),
+    M("no controller in either cluster", "error missing-module", "arc-runners", [(CLUSTERS, "      - arc\n", ""), (CLUSTERS, " arc,", "")], fixes=1),
+    M("pool module not listed", "error missing-module", "arc-runners", [fleet("c6i", "c6i.12xlarge", "nodepools-c"), runner("b", "c6i.12xlarge")], "nodepools-c", fixes=1),
+    M("misspelt pools", "error unknown-module", "nodepool", [(CLUSTERS, "      - nodepools", "      - nodepool")], fixes=1),
+    M("misspelt Karpenter", "error unknown-module", "carpenter", [(CLUSTERS, "[karpenter", "[carpenter")], fixes=1),
+    M("misspelt variant", "error unknown-module", "nodepools-h10", [fleet("c6i", "c6i.12xlarge", "nodepools-h100"), (CLUSTERS, "keda, ", "keda, nodepools-h10, ")], fixes=1),
+    M("folder with a wrong name", "error unknown-module", "pools-x", [fleet("c6i", "c6i.12xlarge", "pools-x"), (CLUSTERS, "keda, ", "keda, pools-x, ")], "nodepools-"),
+    M("listed twice", "error unknown-module", "keda", [(CLUSTERS, "keda, ", "keda, keda, ")]),
+    M("base listed", "error unknown-module", "harbor", [(CLUSTERS, "keda, ", "keda, harbor, ")]),
+    M("modules backwards", "error module-order", "buildkit", [(CLUSTERS, EAST_MODULES, "[buildkit, keda, arc-runners, nodepools, arc, karpenter]")], fixes=1),
+    M("cache after the pools that wait for it", "warning module-order", "hf-cache", [(CLUSTERS, "buildkit]", "buildkit, hf-cache]")], fixes=1),
+    M("scheduler not listed", "warning unknown-scheduler", "scheduler_name", [(SMALL, "gpu: 0", "scheduler_name: bin-pack-scheduler")]),
+    M("script beside definitions", "warning definitions-not-read", "resources", [("modules/nodepools/kubernetes/kustomization.yaml", "resources: []\n")]),
+    # The cascade
+    M("whole CPU budget", "error disruption-budget", "cpu_disruption", [(CLUSTERS, '"20%"', "100%")], fixes=1),
+    M("most of the budget", "warning disruption-budget", "cpu_disruption", [(CLUSTERS, '"20%"', "51%")], fixes=1),
+    M("percent sign forgotten", "warning disruption-budget", "cpu_disruption", [(CLUSTERS, '"20%"', "20")], fixes=1),
+    M("no budget at all", "warning disruption-budget", "cpu_disruption", [(CLUSTERS, '"20%"', "0%")], "empty", fixes=1),
+    M("own pool without a drift budget", "error disruption-budget", "NodePool", manifests_module(own_pool(disruption="{budgets: [{nodes: 10%, reasons: [Empty]}]}"))),
+    M("timeout just too short", "error prepare-timeout", "1079", [(CLUSTERS, "1500", "1079")], fixes=1),
+    M("slower pull than the timeout", "error prepare-timeout", "image_pull", [(CLUSTERS, "prepare_job_timeout_seconds: 1500", "image_pull_seconds: 1400")]),
+    M("git cache in the cold start", "error prepare-timeout", "1100", [(CLUSTERS, "1500", "1100"), (CLUSTERS, "arc, nodepools", "arc, git-cache, nodepools"), in_east("git_cache: {repositories: [a/b]}")], "1192 s", fixes=1),
+    # Waste
+    M("more GPUs than reserved", "warning gpus-oversold", "reserved_nodes", [ONLY_EAST, (P4D, "has_nvme: true", RESERVED + IDS + "\n      reserved_nodes: 1")], "to 8 for a100"),
+    M("no cap on reserved GPUs", "warning gpus-oversold", "reserved_nodes", [ONLY_EAST, (P4D, "has_nvme: true", RESERVED), in_east("nodepools: {capacity_reservation_ids: [cr-01], reserved_nodes: 4}"), runner("b", "p4d.24xlarge", gpu=1)], "16 for a100, 16 for b"),
+    M("nothing reserved", "warning gpus-oversold", "reserved_nodes", [ONLY_EAST, (P4D, "has_nvme: true", RESERVED + IDS + "\n      reserved_nodes: 0")], "reserve more"),
+    M("fork without a queue", "warning no-queue-url", "chart_version", [(CLUSTERS, "0.14.1", "0.14.1-jeanschmidt.18")]),
+    M("unused fleet", "note unused-fleet", "name:", [fleet("c6i", "c6i.12xlarge")]),
+    M("unlisted runners", "note unused-module", "runner:", [runner("b", module="arc-runners-new")]),
+    M("one network inside another", "warning networks-overlap", "10.10.16.0", [(CLUSTERS, "10.20.0.0/16", "10.10.16.0/20")]),
+    M("built-in networks", "note networks-overlap", "base:", [(CLUSTERS, f"vpc_cidr: 10.{n}.0.0/16", "") for n in (10, 20)]),
+    M("label a little over", "note label-overstates", "memory", [runner("l-x86iamx-8-34")]),
+    M("label far over", "warning label-overstates", "vcpu", [runner("l-x86iamx-16-32")]),
+    M("label of another architecture", "warning label-overstates", "instance_type", [runner("l-arm64g3-8-32")]),
+    M("label of another GPU", "warning label-overstates", "instance_type", [runner("l-x86iamx-8-32-h100", "p4d.24xlarge", gpu=1)]),
+]
+# fmt: on
+
+
+@pytest.fixture(scope="module")
+def known():
+    return set(map(checking.identity, checking.check(projects.shared("cases", "base"))))
+
+
+def added(root, known):
+    return [f for f in checking.check(root) if checking.identity(f) not in known]
+
+
+@pytest.mark.parametrize("mistake", MISTAKES, ids=lambda mistake: mistake.name)
+def test_a_mistake_gives_one_finding_whose_fixes_work(mistake, small_project, known, tmp_path):
+    checking.change(small_project, mistake.edits)
+    found = [
+        f
+        for f in added(small_project, known)
+        if f.rule != "unused-fleet" or "unused" in mistake.name
+    ]
+    assert [f"{f.severity} {f.rule}" for f in found] == [mistake.result], "\n".join(map(str, found))
+    (finding,) = found
+    assert mistake.line in checking.line_of(small_project, finding), finding
+    assert mistake.says in str(finding)
+    choices = fixes.alternatives(finding)
+    assert len(choices) >= mistake.fixes, finding.fix
+    for number, choice in enumerate(choices if mistake.fixes else ()):
+        copy = projects.copy_project(small_project, tmp_path / f"fix-{number}")
+        fixes.follow(copy, finding, choice)
+        left = [f for f in added(copy, known) if f.severity == "error" or f.rule == finding.rule]
+        assert left == [], choice
+
+
+HARMLESS = {
+    "half the budget": [(CLUSTERS, '"20%"', "50%")],
+    "a timeout of exactly a cold start": [(CLUSTERS, "1500", "1080")],
+    "a name of 35 characters": [(SMALL, "small", "s" * 32)],
+    "a patch release of the controller": [
+        (CLUSTERS, "  arc:\n", "  arc:\n    image_tag: 0.14.2\n")
+    ],
+    "one group under two prefixes": [
+        (CLUSTERS, "group-west", "group-east"),
+        (CLUSTERS, "ac-", "x-"),
+    ],
+    "a fleet that one region lacks": [ONLY_EAST],
+    "a whole node without a NUMA policy": [
+        (P4D, "single-numa-node", "best-effort"),
+        (A100, "gpu: 1", "gpu: 8"),
+    ],
+    "a remover for one pool": manifests_module(
+        own_pool(GATED, "{budgets: [{nodes: '3'}]}")
+        + "---\n"
+        + workload(
+            pod="tolerations: [{operator: Exists}]\n      nodeSelector: {karpenter.sh/nodepool: mine}",
+            about=CLEARS,
+        )
+    ),
+    "a runner on a pool of one's own": [
+        *manifests_module(own_pool(OWN_FLEET + "]")),
+        *USES_OWN_FLEET,
+    ],
+    "a fleet for a workload in one zone": [
+        fleet("c6i", "c6i.12xlarge"),
+        *manifests_module(
+            workload(
+                "Deployment",
+                "tolerations: [{operator: Exists}]\n"
+                "      nodeSelector: {node-fleet: c6i, topology.kubernetes.io/zone: us-east-1a}\n"
+                "      affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: "
+                "{nodeSelectorTerms: [{matchFields: [{key: metadata.name, operator: Exists}]}]}}}",
+            )
+        ),
+    ],
+    "caps within the reservation": [
+        ONLY_EAST,
+        (P4D, "has_nvme: true", RESERVED + IDS + "\n      reserved_nodes: 2"),
+    ],
+    "an honest label": [runner("l-x86iamx-8-32")],
+}
+
+
+@pytest.mark.parametrize("name", HARMLESS)
+def test_what_works_gives_no_finding(name, small_project, known):
+    checking.change(small_project, HARMLESS[name])
+    assert added(small_project, known) == []
+
+
+def test_mistakes_in_different_places_are_all_reported_at_once(small_project, known):
+    edits = [
+        (SMALL, "max_runners", "max_runner"),
+        (ARM, "vcpu: 61", "vcpu: 64"),
+        (P4D, "amd64", "arm64"),
+        (CLUSTERS, '"20%"', "100%"),
+        (CLUSTERS, "keda, ", ""),
+    ]
+    checking.change(small_project, edits)
+    assert sorted(f.rule for f in added(small_project, known)) == [
+        "arch-mismatch",
+        "disruption-budget",
+        "job-too-large",
+        "missing-module",
+        "unknown-key",
+    ]
+
+
+def test_the_numbers_are_those_of_the_tightest_cluster(small_project):
+    edits = [(CLUSTERS, "      - nodepools\n", "      - hf-cache\n      - nodepools\n")]
+    checking.change(small_project, [*edits, (ARM, "463Gi", "480Gi")])
+    messages = [
+        [f.message for f in checking.check(small_project, *chosen) if f.severity == "error"]
+        for chosen in ((), ("east",), ("west",))
+    ]
+    assert messages[0] == messages[2] != messages[1]
+
+
+def test_the_advised_number_of_base_nodes_is_the_smallest_that_works(small_project):
+    def warnings():
+        return [f for f in checking.check(small_project, "east") if f.rule == "base-capacity"]
+
+    checking.change(small_project, [(CLUSTERS, "defaults:\n", "defaults:\n  base_node_count: 1\n")])
+    (finding,) = warnings()
+    (choice,) = fixes.alternatives(finding)
+    count = int(choice.split()[-1])
+    projects.edit(small_project, CLUSTERS, "count: 1", f"count: {count - 1}")
+    assert "if one is lost" in warnings()[0].message
+    fixes.follow(small_project, finding, choice)
+    assert warnings() == []
