@@ -145,6 +145,11 @@ NodeRefreshTaintTooOld:
   quiet:
     'kube_node_spec_taint{node="a",key="deploy.osdc.io/refresh-pending"}': 1x400
     'kube_node_spec_taint{node="b",key="deploy.osdc.io/refresh-pending"}': _x300 1x440
+GitCacheStale:
+  job: git-cache-central
+  at: 95
+  fires: {git_cache_central_last_success_timestamp_seconds: 60x95}
+  quiet: {git_cache_central_last_success_timestamp_seconds: 0+60x95}
 ZombieCleanupCapReached:
   job: pushgateway
   at: 6

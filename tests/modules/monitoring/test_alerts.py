@@ -19,7 +19,7 @@ from tests.support.waiting import eventually
 
 # As text throughout, or promtool's `0x10` would become sixteen.
 CASES = yaml.load(Path(__file__).with_name("alert_cases.yaml").read_text(), yaml.BaseLoader)
-METRIC = re.compile(r"\b(?:kube|node|DCGM|gha|karpenter|coredns|zombie|osdc|haproxy|image)_\w+")
+METRIC = re.compile(r"\b(?:kube|node|DCGM|gha|karpenter|coredns|zombie|osdc|haproxy|image|git)_\w+")
 FIRING = 'count(ALERTS{alertname="%s", alertstate="firing", team="ci"}) or vector(0)'
 JOB_BY_PREFIX = {
     "kube_": "kube-state-metrics",

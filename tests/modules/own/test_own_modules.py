@@ -130,6 +130,13 @@ subjects: [{kind: ServiceAccount, name: a}]
     assert module(small_project).objects[1]["subjects"][0]["namespace"] == "tools"
 
 
+def test_an_object_marked_as_local_is_not_deployed(small_project):
+    own(
+        small_project, objects=CONFIG + '  annotations: {config.kubernetes.io/local-config: "true"}'
+    )
+    assert module(small_project).objects == []
+
+
 def test_without_programs_a_remote_base_is_left_unread(small_project):
     own(small_project, "resources: ['http://127.0.0.1:9/base.yaml', objects.yaml]", objects=CONFIG)
     assert len(module(small_project, NO_PROGRAMS).objects) == 1

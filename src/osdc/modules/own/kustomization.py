@@ -8,7 +8,7 @@ from typing import NamedTuple
 from osdc.config import folders, text_files
 from osdc.config.source import SourceList, SourceMap
 from osdc.model.findings import Origin
-from osdc.model.manifests import Manifest, ObjectKey
+from osdc.model.manifests import Manifest, ObjectKey, dig
 from osdc.modules.declaration import Defined
 from osdc.modules.own import documents
 from osdc.modules.own.documents import invalid
@@ -22,6 +22,8 @@ _CLUSTER_WIDE = re.compile(
     r"|PriorityLevelConfiguration|(Mutating|Validating)(WebhookConfiguration|AdmissionPolicy\w*)"
     r"|NodePool|NodeClaim|EC2NodeClass|ENIConfig"
 )
+_DOTTED_GROUPS = {f"{name}.k8s.io" for name in ("rbac.authorization", "networking", "coordination")}
+_LEFT_OUT = ("metadata", "annotations", "config.kubernetes.io/local-config")
 # `namespace` also rewrites references inside these.
 _REFERRING = re.compile(
     r"\w*RoleBinding|\w+WebhookConfiguration|CustomResourceDefinition|APIService"
@@ -48,10 +50,10 @@ def _moved(manifest: Manifest, namespace: str) -> Manifest:
 
 
 def scoped(manifest: Manifest) -> Manifest:
-    """Give an object the namespace that kubectl would: none, its own, or `default`."""
+    """Give an object the namespace that kubectl would, as far as its kind is known."""
     metadata = {key: value for key, value in manifest["metadata"].items() if key != "namespace"}
     key = ObjectKey.of(manifest)
-    built_in = "." not in key.group or key.group.endswith(".k8s.io")
+    built_in = "." not in key.group or key.group in _DOTTED_GROUPS
     if not _CLUSTER_WIDE.fullmatch(key.kind) and (key.namespace or built_in):
         metadata["namespace"] = key.namespace or "default"
     return {**manifest, "metadata": metadata}
@@ -80,7 +82,8 @@ def _resource(entry: str, origin: Origin, folder: Path, root: Path, above: list[
         if not path.resolve().is_relative_to(folder.resolve()):
             fix = "move the file here, or list a folder that has a kustomization.yaml"
             raise invalid(origin, f"kustomize reads no file outside its folder: {entry}", fix)
-        return Listing(origin, documents.read(path, root), exact=True)
+        objects = documents.read(path, root)
+        return Listing(origin, objects, exact=not any(dig(m, *_LEFT_OUT) for m, _ in objects))
     if _REMOTE.match(entry):
         return Listing(origin, [], exact=False)
     for name in _FILES:

@@ -93,7 +93,7 @@ node-compactor:
     description: Nodes that it closed stay closed. Run `kubectl logs -n kube-system -l app=node-compactor`.
   - alert: NodeCompactorNotCycling
     # Summed, because only the leader cycles.
-    expr: absent(sum(rate(node_compactor_reconcile_cycles_total[10m])) > 0)
+    expr: absent(sum(rate(node_compactor_reconcile_cycles_total{status="success"}[5m])) > 0)
     for: 10m
     severity: critical
     summary: The node compactor is absent or has stopped
@@ -165,6 +165,14 @@ arc:
     severity: warning
     summary: "{{ $value }} nodes have waited for their refresh for over 12 hours"
     description: They cost money and take no job. `osdc doctor` says what holds them.
+
+git-cache:
+  - alert: GitCacheStale
+    expr: time() - git_cache_central_last_success_timestamp_seconds > 3600
+    for: 30m
+    severity: warning
+    summary: "{{ $labels.pod }} has not fetched the repositories for over an hour"
+    description: Checkouts download more and more. Run `kubectl logs -n kube-system {{ $labels.pod }}`.
 
 zombie-cleanup:
   - alert: ZombieCleanupCapReached
