@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from osdc.config.project import Cluster
 from osdc.model.manifests import Manifest
 from osdc.modules import objects
+from osdc.modules.monitoring.settings import MonitoringSettings
 
 
 def from_namespace(name: str) -> Manifest:
@@ -29,7 +30,4 @@ def ingress(name: str, namespace: str, labels: Mapping[str, str], *rules: Manife
 
 
 def from_monitoring(cluster: Cluster) -> Manifest:
-    # Read as written, because a user's own `monitoring` module may have taken the block.
-    block = cluster.source.get("monitoring")
-    namespace = block.get("namespace") if isinstance(block, dict) else None
-    return from_namespace(namespace if isinstance(namespace, str) else "monitoring")
+    return from_namespace(cluster.settings(MonitoringSettings).namespace)

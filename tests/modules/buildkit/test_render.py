@@ -84,7 +84,12 @@ def test_a_clusters_map_beats_older_keys_from_defaults(small_project):
     assert size(render(small_project), "amd64")[0] == "57"
 
 
+def needs(bundle):
+    return [need.module for need in registry.built_in()["buildkit"].needs(bundle.cluster)]
+
+
 def test_without_autoscaling_replicas_are_fixed_and_keda_is_not_needed(small_project):
+    assert needs(render(small_project)) == ["karpenter", "keda"]
     edit(small_project, "clusters.yaml", "        enabled: true\n", "        enabled: false\n")
     set_on_cluster(small_project, "replicas_per_arch: 12", "arm64_replicas: 0")
     bundle = render(small_project)
@@ -94,9 +99,7 @@ def test_without_autoscaling_replicas_are_fixed_and_keda_is_not_needed(small_pro
     ]
     assert replicas == [12, 0]
     assert not bundle.of_kind("ScaledObject")
-    assert [n.module for n in registry.built_in()["buildkit"].needs(bundle.cluster)] == [
-        "karpenter"
-    ]
+    assert needs(bundle) == ["karpenter"]
 
 
 def test_keda_may_read_the_balancer_and_only_runners_may_build(small_project):

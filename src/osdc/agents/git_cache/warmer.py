@@ -52,7 +52,7 @@ class Warmer:
         """Copy until the central tier serves the same generation before and after."""
         current = self._slots.current
         reuse = [f"--link-dest={current.resolve()}"] if current.exists() else []
-        folders = (*reuse, f"{self._source}/", idle)
+        folders = (*reuse, f"{self._source}/", str(idle))
         manifest = self._served_manifest()
         for _ in range(_ATTEMPTS):
             # Objects first: running jobs still read this folder, and must find what a ref names.
