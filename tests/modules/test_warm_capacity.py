@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 import yaml
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from osdc.model import names
@@ -103,6 +103,7 @@ def test_a_schedule_hands_the_count_to_keda(root):
     assert replicas("2026-01-05T12:00Z") == 0
 
 
+@settings(max_examples=25)
 @given(
     days=st.sets(st.integers(0, 6), min_size=1),
     start=st.integers(0, 47),

@@ -8,10 +8,11 @@ from contextlib import contextmanager
 import pytest
 
 from osdc.clients.kube import kinds
+from osdc.clients.kube.client import KubeClient
 from osdc.model import arc, names
 from osdc.model.errors import OsdcError
 from osdc.model.manifests import dig
-from osdc.modules import objects
+from osdc.modules import objects, pods
 from osdc.operations import starter
 from osdc.sandbox import jobs, marks, registrations
 from tests.support import live, projects
@@ -196,6 +197,26 @@ def test_a_cancelled_job_ends_the_wait_and_loses_its_pods(client):
     live.gone(client, kinds.POD, job.pod, RUNNERS)
 
 
+def test_a_damaged_job_is_named_and_stops_no_other(sandbox, client):
+    labels = {jobs.LABEL: "true"}
+    client.create(objects.manifest("v1", "ConfigMap", "damaged", marks.NAMESPACE, labels=labels))
+    try:
+        assert "osdc-sandbox/damaged is not a job" in command(sandbox).stderr
+        assert command(sandbox, CPU, "--seconds", 0, "--wait").exit_code == 0
+    finally:
+        client.delete(kinds.CONFIG_MAP, "damaged", marks.NAMESPACE)
+
+
+def test_a_wait_ends_when_the_jobs_cannot_be_read(sandbox, monkeypatch):
+    monkeypatch.setattr(jobs, "_SILENCE_SECONDS", 0)
+    job = jobs.Job(name="any", scale_set=CPU, seconds=0, queued_at=0)
+    with (
+        KubeClient.from_kubeconfig(sandbox.account_kubeconfig("default", "default")) as stranger,
+        pytest.raises(OsdcError, match=r"lost sight of the jobs.*forbidden"),
+    ):
+        jobs.wait(stranger, [job])
+
+
 def test_a_job_that_is_not_ready_within_the_prepare_timeout_fails_with_the_reason(client):
     spec = client.get(kinds.SCALE_SET, "ci-slow", RUNNERS)["spec"]
     for variable in spec["template"]["spec"]["containers"][0]["env"]:
@@ -325,6 +346,17 @@ def test_the_real_compactor_runs_comes_back_and_ends_with_its_deployment(sandbox
     eventually(lambda: pid() not in (None, first))
     with scaled_to_zero(client, "node-compactor", "kube-system"):
         eventually(lambda: not pid())
+
+
+def test_a_scheduler_without_its_config_is_logged_and_not_started(sandbox, client):
+    spec = live.pod("", "1m", **pods.on_base())["spec"]
+    spec["containers"][0]["command"] = ["kube-scheduler", "--config=/etc/nothing.yaml"]
+    client.apply(objects.workload("Deployment", "unconfigured", "default", spec))
+
+    eventually(
+        lambda: "--config names no file" in sandbox.plane.processes.log("stand-ins").read_text()
+    )
+    assert not sandbox.plane.processes.pid("deployed-unconfigured")
 
 
 def test_a_job_outlives_a_crash_of_the_whole_sandbox(sandbox, client):

@@ -18,7 +18,7 @@ from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError
 from osdc.model.errors import OsdcError
 from osdc.modules import objects
-from osdc.sandbox import control_plane, crds, lifecycle
+from osdc.sandbox import control_plane, crds
 from osdc.sandbox.control_plane import ControlPlane
 from tests.support import projects
 from tests.support.sandbox_fixtures import sandbox_in
@@ -41,12 +41,12 @@ def plane(tmp_path_factory):
     # Too long for the path of a socket, and with a space.
     root = tmp_path_factory.mktemp("up") / ("a folder " + "x" * 100)
     root.mkdir()
-    try:
+    # This sandbox is made to outlive us, so something else must end it if we are killed.
+    down = ["sh", "-c", 'cat; exec "$0" -m osdc -C "$1" sandbox down', sys.executable, root]
+    with subprocess.Popen(down, stdin=subprocess.PIPE, start_new_session=True):
         started = command(root, "up", "--bare")
         assert "The sandbox is up." in started.stderr, started.stderr
         yield ControlPlane(root)
-    finally:
-        lifecycle.down(root)
 
 
 def test_kubectl_reaches_the_sandbox_through_the_printed_path(plane):
@@ -125,6 +125,16 @@ def test_two_sandboxes_in_two_folders_do_not_meet(plane, tmp_path):
         assert other.client.get(kinds.NAMESPACE, "only-there")
     with plane.connect() as client:
         assert not client.get(kinds.NAMESPACE, "only-there")
+
+
+def test_a_copy_of_the_folder_neither_reaches_nor_ends_the_original(plane, tmp_path):
+    left_out = shutil.ignore_patterns("etcd*")
+    shutil.copytree(plane.folder.parent, tmp_path / ".osdc", ignore=left_out)
+
+    assert "has stopped" in command(tmp_path, "kubeconfig").stderr
+    command(tmp_path, "down")
+
+    assert plane.answers()
 
 
 def test_up_starts_afresh_if_the_stored_objects_are_damaged(plane):

@@ -114,6 +114,14 @@ class ControlPlane:
     def connect(self, timeout: float = 60, attempts: int = 3) -> KubeClient:
         return KubeClient.from_kubeconfig(self.kubeconfig, timeout=timeout, attempts=attempts)
 
+    def require_running(self) -> None:
+        """The kubeconfig alone proves nothing: it outlasts a crash, and a folder can be copied."""
+        if not self.kubeconfig.exists():
+            raise OsdcError(f"no sandbox is up in {self.root}; start one with `osdc sandbox up`")
+        if not all(map(self.processes.pid, (ETCD, API_SERVER))):
+            advice = "`osdc sandbox up` brings it back"
+            raise OsdcError(f"the sandbox in {self.root} has stopped; {advice}")
+
     def answers(self, timeout: float = 30) -> bool:
         try:
             with self.connect(timeout, attempts=1) as client:

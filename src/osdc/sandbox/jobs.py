@@ -1,7 +1,7 @@
 """Queue jobs at the sandbox's GitHub, and follow them. Each job is a ConfigMap."""
 
-import queue as queues
 import secrets
+import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -25,7 +25,8 @@ PATIENCE_SECONDS = 3.0
 """How long a job must stay stuck before `wait` gives up on it."""
 
 _FILE = "job.json"
-_CHECK_SECONDS = 0.5
+_CHECK_SECONDS = 0.25
+_SILENCE_SECONDS = 90
 
 State = Literal["queued", "preparing", "running", "succeeded", "failed"]
 
@@ -71,7 +72,11 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
 
     @staticmethod
     def parse(config_map: Manifest) -> "Job":
-        return msgspec.json.decode(config_map["data"][_FILE], type=Job)
+        try:
+            return msgspec.json.decode(dig(config_map, "data", _FILE, default=""), type=Job)
+        except msgspec.DecodeError as error:
+            where = f"{marks.NAMESPACE}/{config_map['metadata']['name']}"
+            raise OsdcError(f"the ConfigMap {where} is not a job ({error}); delete it") from error
 
 
 def _spellings(scale_set: Manifest) -> set[str]:
@@ -145,13 +150,7 @@ def wait(
     """Return these jobs once each has finished or is stuck. `check` may end the wait by raising."""
     latest = {job.name: job for job in jobs}
     changed_at = dict.fromkeys(latest, time.monotonic())
-    changes: queues.SimpleQueue[Job] = queues.SimpleQueue()
-
-    def note(old: Job | None, new: Job | None) -> None:
-        if new:
-            changes.put(new)
-        elif old and not old.finished:
-            changes.put(msgspec.structs.replace(old, state="failed", reason="it was cancelled"))
+    changed = threading.Event()
 
     def settled(job: Job) -> bool:
         return job.finished or (job.stuck and time.monotonic() - changed_at[job.name] >= patience)
@@ -159,26 +158,40 @@ def wait(
     mirror = Mirror(
         client,
         kinds.CONFIG_MAP,
-        lambda raw: Job.parse(msgspec.json.decode(raw)),
+        msgspec.json.Decoder(Manifest).decode,
         namespace=marks.NAMESPACE,
         labels=LABEL,
-        on_change=note,
+        on_change=lambda _old, _new: changed.set(),
     )
     mirror.start()
     try:
         while not all(map(settled, latest.values())):
-            try:
-                job = changes.get(timeout=_CHECK_SECONDS)
-            except queues.Empty:
-                check()
-                continue
-            if (before := latest.get(job.name, job)) != job:
-                latest[job.name], changed_at[job.name] = job, time.monotonic()
-                if job.stuck or job.state != before.state:
+            changed.wait(_CHECK_SECONDS)
+            changed.clear()
+            check()
+            if mirror.error and time.monotonic() - mirror.heard_at > _SILENCE_SECONDS:
+                raise OsdcError(f"lost sight of the jobs: {mirror.error}")
+            for job in _changed(latest.values(), mirror):
+                if job.stuck or job.state != latest[job.name].state:
                     on_change(job)
+                latest[job.name], changed_at[job.name] = job, time.monotonic()
     finally:
         mirror.stop()
     return list(latest.values())
+
+
+def _changed(jobs: Iterable[Job], mirror: Mirror[Manifest]) -> list[Job]:
+    if not mirror.listed.is_set():
+        return []
+    records, found = mirror.items(), []
+    for job in jobs:
+        record = records.get((marks.NAMESPACE, job.name))
+        if record and (stored := Job.parse(record)) != job:
+            found.append(stored)
+        elif not record and not job.finished:
+            cancelled = {"state": "failed", "reason": "it was cancelled", "stuck": False}
+            found.append(msgspec.structs.replace(job, **cancelled))
+    return found
 
 
 def require_success(jobs: Sequence[Job]) -> None:

@@ -84,7 +84,9 @@ def _finish(plane: ControlPlane, parts: Parts) -> None:
             str(plane.root),
             str(ready),
         ]
-        plane.processes.start(STAND_INS, command)
+        # They run in another folder, where a relative path would mean something else.
+        env = {**os.environ, "OSDC_CACHE_DIR": str(paths.cache_dir())}
+        plane.processes.start(STAND_INS, command, env)
         plane.wait("its stand-ins", ready.exists, STAND_INS)
     if parts != "api-server":
         with plane.connect() as client:
@@ -152,10 +154,7 @@ def down(root: Path) -> bool:
 def running(root: Path, *, with_stand_ins: bool = False) -> ControlPlane:
     """Return the project's sandbox, which must be up."""
     plane = ControlPlane(root)
-    if not plane.kubeconfig.exists():
-        raise OsdcError(f"no sandbox is up in {root}; start one with `osdc sandbox up`")
-    if not all(map(plane.processes.pid, (ETCD, API_SERVER))):
-        raise OsdcError(f"the sandbox in {root} has stopped; `osdc sandbox up` brings it back")
+    plane.require_running()
     if with_stand_ins and not plane.processes.pid(STAND_INS):
         raise OsdcError("the sandbox's stand-ins are not running; run `osdc sandbox up`, not bare")
     return plane

@@ -85,6 +85,11 @@ def _exclusions(project: Project, cluster: Cluster) -> tuple[set[str], set[str]]
 
 
 def module_scale_sets(project: Project, cluster: Cluster, module: str) -> list[ScaleSet]:
+    key = ("scale sets", cluster.id, module)
+    return list(project.derived(key, lambda: _resolve(project, cluster, module)))
+
+
+def _resolve(project: Project, cluster: Cluster, module: str) -> list[ScaleSet]:
     runners = [file.runner for file in project.defined(RunnerFile, module)]
     if not runners:
         return []
@@ -92,7 +97,9 @@ def module_scale_sets(project: Project, cluster: Cluster, module: str) -> list[S
     multiplier = cluster.settings(RunnerModuleSettings, module).capacity_aware_fresh_multiplier
     ceiling = cluster.general.proactive_capacity_max
     is_fork = cluster.settings(ArcSettings).is_fork
-    absent_types, absent_fleets = _exclusions(project, cluster)
+    absent_types, absent_fleets = project.derived(
+        ("exclusions", cluster.id), lambda: _exclusions(project, cluster)
+    )
     scale_sets = []
     for runner in runners:
         excluded = runner.instance_type in absent_types or runner.fleet in absent_fleets
