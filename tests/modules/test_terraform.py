@@ -153,4 +153,4 @@ def test_a_base_that_aws_would_refuse_is_an_error_with_its_line(small_project, w
     projects.edit(small_project, "clusters.yaml", "vpc_cidr: 10.10.0.0/16", written)
     (error,) = registry.load_project(small_project).errors("east")
     assert cause in error.message
-    assert error.origin.line in {26, 27}
+    assert error.origin.line in {27, 28}

@@ -30,7 +30,7 @@ class Aws:
     def client(self, service, region="us-east-1"):
         import boto3
 
-        return boto3.Session().client(service, region_name=region, endpoint_url=self.url)
+        return boto3.client(service, region_name=region, endpoint_url=self.url)
 
     def reset(self):
         self.arrange("reset")

@@ -1,12 +1,24 @@
 """What EC2 and EKS remember and moto 5.2 forgets. Only `aws_server` imports this."""
 
+import json
 import re
 
 from moto.ec2.models.launch_templates import LaunchTemplateBackend
 from moto.ec2.models.subnets import Subnet
 from moto.ec2.responses.nat_gateways import NatGateways
 from moto.eks.responses import EKSResponse
+from moto.iam import models as iam
 from moto.s3.responses import S3Response
+from moto.sqs.models import Queue
+
+# Every reset parses AWS's own policies again, and we attach few of them.
+iam.aws_managed_policies_data = json.dumps(
+    {
+        name: policy
+        for name, policy in json.loads(iam.aws_managed_policies_data).items()
+        if re.match("Amazon(EKS|E.SCSI|EC2ContainerRegistry|SSMManaged)", name)
+    }
+)
 
 
 def around(owner, name):
@@ -29,6 +41,11 @@ Subnet.ipv6_cidr_block_association_set = property(
         {**association, "ipv6CidrBlockState": {"state": association["ipv6CidrBlockState"]["State"]}}
         for association in subnet.ipv6_cidr_block_associations.values()
     ]
+)
+
+# An import takes only AWS's form. Clients send it as a name, to the endpoint that they were given.
+Queue.url = lambda queue, _request_url: (
+    f"https://sqs.{queue.region}.invalid/{queue.account_id}/{queue.name}"
 )
 
 

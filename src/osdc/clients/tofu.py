@@ -28,9 +28,13 @@ _POLL_SECONDS = 0.2
 _PLAN_FILE = "saved.tfplan"
 _LOG_FILE = "tofu.log"
 _ERROR_LINES_SHOWN = 40
+_PROGRESS = re.compile(r"\S.*: (?!Import)[A-Z]\w+( \w+)?(\.\.\.| after )|\w+ complete!")
 _NOISE = re.compile(
     r": (Refreshing state|Reading|Read complete|Preparing import)|^\w+ing state lock"
 )
+
+# OpenTofu prints every attribute of a resource that it only imports.
+_IMPORTED_BODY = re.compile(r"(?<= will be imported\n)    resource .*?^    }\n\n?", re.S | re.M)
 
 
 class Change(NamedTuple):
@@ -92,7 +96,8 @@ class Tofu:
         """Make a plan, and save it for `changes` and `apply`."""
         command = ["plan", *_PLAIN, _LOCK_WAIT, "-detailed-exitcode", f"-out={self._plan_file}"]
         code, text = self._run([*command, *["-destroy"] * destroy], _PLAN_SECONDS, ok=(0, 2))
-        kept = [line for line in text.splitlines() if not _NOISE.search(line)]
+        lines = _IMPORTED_BODY.sub("", text).splitlines()
+        kept = [line for line in lines if not _NOISE.search(line)]
         return Plan("\n".join(kept).strip(), has_changes=code == 2)
 
     def changes(self) -> list[Change]:
@@ -201,5 +206,5 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
 
 def _say_progress(line: str) -> None:
     """Pass on what happens to resources, but neither outputs nor errors, which come later."""
-    if re.match(r"[\w.-]+(\[.*\])?[\w.-]*: [A-Z]\w+( \w+)?(\.\.\.| after)|\w+ complete!", line):
+    if _PROGRESS.match(line):
         terminal.say(f"  {line}")

@@ -60,7 +60,7 @@ def test_a_cluster_that_is_absent_unfinished_or_misnamed_says_so(on_eks, aws, sm
     aws.arrange("cluster", name=NAME, endpoint=None, status="CREATING")
     assert "is CREATING" in osdc("-C", small_project, "kubeconfig", "east").stderr
     projects.edit(small_project, "clusters.yaml", "region: us-east-1", "region: east")
-    assert "clusters.yaml:21" in osdc("-C", small_project, "kubeconfig", "east").stderr
+    assert "clusters.yaml:22" in osdc("-C", small_project, "kubeconfig", "east").stderr
 
 
 @pytest.fixture(scope="module")

@@ -131,7 +131,7 @@ def ids(current):
 
 
 def test_another_codes_state_is_taken_over_and_a_new_node_count_applies(
-    outputs, folder, module_aws, monkeypatch
+    outputs, folder, module_aws, monkeypatch, capsys
 ):
     cluster = east(folder)[1]
     store = state.store_of(cluster)
@@ -150,6 +150,7 @@ def test_another_codes_state_is_taken_over_and_a_new_node_count_applies(
     assert store.read(copy) == theirs.content
     assert store.lock_on("east/base/terraform.tfstate") is None
     assert set(node_group(module_aws)["scalingConfig"].values()) == {5}
+    assert "aws_internet_gateway.this will be imported\n  # " in capsys.readouterr().err
     assert list((folder / ".osdc").rglob("takeover.tfstate*")) == []
 
 

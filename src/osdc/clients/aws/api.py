@@ -1,8 +1,10 @@
 """Call an AWS service with time limits, retries and errors that say what to do."""
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 from osdc.model.errors import OsdcError
@@ -33,11 +35,18 @@ class AwsError(OsdcError):
         self.code = code
 
 
+@lru_cache(maxsize=1)
+def _session(_environment: tuple[tuple[str, str], ...]) -> Any:
+    """One session loads the API models, and assumes a profile's role, only once."""
+    import boto3
+
+    return boto3.Session()
+
+
 class Service:
     """One service in one region. Credentials and endpoints come from boto3's usual sources."""
 
     def __init__(self, name: str, region: str) -> None:
-        import boto3
         from botocore.config import Config
 
         self.name = name
@@ -48,7 +57,8 @@ class Service:
             retries={"mode": "standard", "total_max_attempts": _ATTEMPTS},
         )
         with _making_client, self.translating("client"):
-            self.client = boto3.Session().client(name, region_name=region, config=config)
+            session = _session(tuple(v for v in os.environ.items() if v[0].startswith("AWS_")))
+            self.client = session.client(name, region_name=region, config=config)
 
     def call(self, operation: str, **parameters: Any) -> Any:
         with self.translating(operation):

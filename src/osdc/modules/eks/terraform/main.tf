@@ -80,6 +80,8 @@ resource "aws_eks_cluster" "this" {
       # These count only at creation, and a change would replace the cluster.
       access_config[0].bootstrap_cluster_creator_admin_permissions,
       bootstrap_self_managed_addons,
+      # Others add these.
+      vpc_config[0].security_group_ids,
       tags["karpenter.sh/discovery"],
       tags_all["karpenter.sh/discovery"],
     ]
