@@ -1,5 +1,6 @@
 """From experiments to a report, with progress on the way."""
 
+import math
 from collections.abc import Mapping
 
 from osdc.capacity.reports import caveats, simulation
@@ -15,7 +16,8 @@ def simulate(title: str, experiments: Mapping[str, Experiment], seeds: range) ->
     for experiment in experiments.values():
         caveats.unknown_labels(experiment.setup, experiment.load)
     runs = [e._replace(seed=seed) for e in experiments.values() for seed in seeds]
-    with terminal.progress("simulating", len(runs)) as advance, Workers(advance) as workers:
+    days = sum(math.ceil(run.days) for run in runs)
+    with terminal.progress("simulating days", days) as advance, Workers(advance) as workers:
         outcomes = iter(workers.run(runs))
     columns = [Results(name, seeds, [next(outcomes) for _ in seeds]) for name in experiments]
     data = columns[-1].to_json()

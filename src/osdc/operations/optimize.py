@@ -24,7 +24,10 @@ def optimize(project: Project, cluster_id: str, request: Request, out: Path | No
     def objections(changed: Project) -> list[Finding]:
         return [f for f in check(changed) if f.severity != "note" and _identity(f) not in known]
 
-    with terminal.progress("simulating", request.simulations) as advance, Workers(advance) as pool:
+    with (
+        terminal.progress("simulating days", request.simulated_days) as advance,
+        Workers(advance) as pool,
+    ):
         found = proposal.propose(project, current, request, pool, objections)
     if out:
         found.changes.write(out)

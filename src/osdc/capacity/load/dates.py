@@ -84,7 +84,7 @@ def _in_another_spelling(cell: str, day_first: bool) -> datetime:
         # A zone that dateutil does not know is only a warning to it.
         warnings.simplefilter("error", RuntimeWarning)
         # It fills in what is missing, which two different defaults bring to light.
-        one, other = (parser.parse(text, default=datetime(n, n, n)) for n in (1, 2))
-    if one != other:
+        readings: set[datetime] = {parser.parse(text, default=datetime(n, n, n)) for n in (1, 2)}
+    if len(readings) > 1:
         raise ValueError("a part of the date is missing")
-    return one
+    return readings.pop()

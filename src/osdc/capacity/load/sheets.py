@@ -18,7 +18,7 @@ _HEADER_SEARCH_LINES = 30
 _DELIMITERS = ",;\t|"
 _WORKBOOK_SUFFIXES = {".xlsx", ".xls", ".ods", ".numbers"}
 _SUM_ROWS = {"total", "totals", "sum", "grand total"}
-_INVISIBLE = " \t\xa0\u200b\ufeff"
+_INVISIBLE = " \0\t\xa0\u200b\ufeff"
 
 Aliases = Mapping[str, Sequence[str]]
 """Per column, the other headings that mean it."""

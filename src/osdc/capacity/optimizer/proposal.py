@@ -1,5 +1,6 @@
 """Run the search on a project, and judge what it finds on seeds that it never saw."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,9 +23,12 @@ from osdc.model.findings import Finding
 from osdc.modules.nodepools import resolve
 
 _JOBS_PER_TRIAL = 100_000
-_MOST_SEEDS = 6
+_MOST_SEEDS = 12
+_LEAST_UNSEEN_SEEDS = 3
 _MOST_JOBS_WITH_COMPACTOR = 8_000
 _COMPACTOR_SLOWDOWN = 3
+_LEAST_TRIALS = 2
+"""Today's fleet, and the orders that are cheapest at the peak."""
 
 Objections = Callable[[Project], Sequence[Finding]]
 """What is wrong with a changed project that was not wrong before."""
@@ -35,8 +39,10 @@ class Request(NamedTuple):
     prices: Prices
     days: float = 1
     seed: int = 0
-    runs: int = 3
-    """How many unseen seeds judge the result."""
+    runs: int | None = None
+    """How many unseen seeds judge the result. A small load is noisier, and by default gets more."""
+    wait_slack: float = 0
+    """The share by which the p95 wait may rise."""
     peak_weight: float = 1
     time_limit: float = 270
 
@@ -47,12 +53,14 @@ class Request(NamedTuple):
 
     @property
     def unseen_seeds(self) -> range:
-        return range(self.search_seeds.stop, self.search_seeds.stop + self.runs)
+        seen = self.search_seeds
+        return range(seen.stop, seen.stop + (self.runs or max(_LEAST_UNSEEN_SEEDS, len(seen))))
 
     @property
-    def simulations(self) -> int:
+    def simulated_days(self) -> int:
         """Return about how many there will be."""
-        return search.TRIALS * len(self.search_seeds) + 2 * self.runs
+        runs = search.TRIALS * len(self.search_seeds) + 2 * len(self.unseen_seeds)
+        return runs * math.ceil(self.days)
 
 
 class Judged(NamedTuple):
@@ -82,7 +90,7 @@ def propose(
                 after = bench.judge(
                     "proposed", setup.build(changed, current.cluster, request.prices)
                 )
-            if not (fault := _fault(before, after)):
+            if not (fault := _fault(before, after, request.wait_slack)):
                 return Proposal(changes, before, after, bench.notes)
             bench.notes.append(f"A candidate was dropped: on the unseen seeds {fault}.")
     unchanged = before._replace(results=replace(before.results, name="proposed"))
@@ -109,14 +117,19 @@ def _unobjectionable(changes: Changes, objections: Objections, notes: list[str])
     return more if passes(more) else kept
 
 
-def _fault(before: Judged, after: Judged) -> str:
+def _fault(before: Judged, after: Judged, wait_slack: float) -> str:
     old, new = before.results.overall, after.results.overall
-    faults = {
-        "its p95 wait was longer": new["wait_seconds"]["p95"] > old["wait_seconds"]["p95"],
-        "more of its jobs failed": new["failed_jobs"] > old["failed_jobs"],
-        "it cost no less": new["cost_usd"] >= old["cost_usd"],
-    }
-    return " and ".join(fault for fault, found in faults.items() if found)
+    old_wait, new_wait = old["wait_seconds"]["p95"], new["wait_seconds"]["p95"]
+    if new["cost_usd"] >= old["cost_usd"]:
+        return "it cost no less"
+    if new["failed_jobs"] > old["failed_jobs"]:
+        return "more of its jobs failed"
+    if new_wait > old_wait * (1 + wait_slack):
+        return (
+            f"it saved {1 - new['cost_usd'] / old['cost_usd']:.1%}, but its p95 wait was "
+            f"{new_wait} s against {old_wait} s; --wait-slack allows for that"
+        )
+    return ""
 
 
 def _search(nothing: Changes, current: Setup, bench: "_Bench") -> Search:
@@ -148,7 +161,14 @@ def _search(nothing: Changes, current: Setup, bench: "_Bench") -> Search:
             "The search ran without the compactor, for speed; the figures are with it."
         )
     return Search(
-        current, widened, editable, delay_keys, request.load, request.peak_weight, bench.in_time
+        current,
+        widened,
+        editable,
+        delay_keys,
+        request.load,
+        request.peak_weight,
+        request.wait_slack,
+        bench.in_time,
     )
 
 
@@ -160,6 +180,7 @@ class _Bench:
     judging_slowdown: float = 1
     _started: float = field(default_factory=time.monotonic)
     _seconds_a_run: float = 0
+    _trials: int = 0
     _out_of_time: bool = False
 
     def _run(self, candidate: Setup, seeds: range) -> list[Outcome]:
@@ -174,12 +195,14 @@ class _Bench:
     def in_time(self, setups: Sequence[Setup]) -> list[list[Outcome]]:
         """Run setups for as long as that leaves time to judge the result."""
         seeds = self.request.search_seeds
-        runs_to_come = len(seeds) + 2 * self.request.runs * self.judging_slowdown
+        runs_to_come = len(seeds) + 2 * len(self.request.unseen_seeds) * self.judging_slowdown
         done = []
         for candidate in setups:
             began = time.monotonic()
             ends = began - self._started + self._seconds_a_run * runs_to_come
-            if self._seconds_a_run and (self._out_of_time or ends > self.request.time_limit):
+            if self._out_of_time or (
+                self._trials >= _LEAST_TRIALS and ends > self.request.time_limit
+            ):
                 if not self._out_of_time:
                     self.notes.append(
                         "The search was cut short; a higher --time-limit may find more."
@@ -187,5 +210,6 @@ class _Bench:
                 self._out_of_time = True
                 break
             done.append(self._run(candidate, seeds))
+            self._trials += 1
             self._seconds_a_run = (time.monotonic() - began) / len(seeds)
         return done

@@ -50,7 +50,7 @@ class Score(NamedTuple):
     cost: float
     """Their share of what the cluster costs today, by the objective."""
     late: int
-    """Jobs that waited longer than today's p95."""
+    """Jobs that waited longer than today's p95 and its slack."""
     acceptable: bool
 
 
@@ -64,6 +64,7 @@ class Search:
     """Per pool of `widened`, the setting that gives its delay, if that is ours to change."""
     load: Load
     peak_weight: float
+    wait_slack: float
     simulate: Callable[[Sequence[Setup]], list[list[Outcome]]]
     """Runs setups on the search's seeds. Short of time, it returns only the first few."""
 
@@ -149,20 +150,20 @@ class Search:
             for index in range(max(map(len, options.values()), default=0))
         ]
         scores: dict[Area, list[tuple[Score, Value | None]]] = {
-            area: [(self._score(start, fleets_of(area)), None)] for area in options
+            area: [(self._score(start, fleets_of(area), self.wait_slack), None)] for area in options
         }
         for tried, trial in zip(rounds, self._try(list(map(choice_of, rounds))), strict=False):
             for area, value in tried.items():
-                score = self._score(trial, fleets_of(area))
+                score = self._score(trial, fleets_of(area), self.wait_slack)
                 if score.acceptable:
                     # A change must be worth its review, and more than the noise between seeds.
                     scores[area].append(
                         (score._replace(cost=score.cost * (1 + _LEAST_GAIN)), value)
                     )
-        allowed = sum(self._score(self._today, fleets_of(area)).late for area in options)
+        allowed = sum(self._score(self._today, fleets_of(area), 0).late for area in options)
         return _cheapest(scores, allowed * _LATE_MARGIN)
 
-    def _score(self, trial: Trial, fleets: Collection[str]) -> Score:
+    def _score(self, trial: Trial, fleets: Collection[str], slack: float) -> Score:
         today = self._today
         day = _bill(trial, fleets) / (_bill(today) or 1)
         at_peak = sum(m.usd_per_hour * n for m, n in trial.peak.nodes.items() if m.fleet in fleets)
@@ -171,8 +172,10 @@ class Search:
         everyone = {runner.fleet for runner in self.current.runners}
         for fleet in everyone if set(fleets) == {names.RUNNER_POD_FLEET} else fleets:
             (waits, failed), (waits_today, failed_today) = _jobs(trial, fleet), _jobs(today, fleet)
-            late += sum(jobs for seconds, jobs in waits.items() if seconds > self._p95)
-            limit = results.percentile(waits_today, 95) * (1 + FLEET_WAIT_SLACK)
+            late += sum(
+                jobs for seconds, jobs in waits.items() if seconds > self._p95 * (1 + slack)
+            )
+            limit = results.percentile(waits_today, 95) * (1 + slack + FLEET_WAIT_SLACK)
             acceptable &= failed <= failed_today and results.percentile(waits, 95) <= limit
         return Score(cost, late, acceptable)
 

@@ -1,5 +1,6 @@
 """Change values in YAML text, and leave every other character as it is."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -97,20 +98,28 @@ class Editor:
 
     def _add_keys(self, mapping: MappingNode, values: dict[str, Any]) -> None:
         if mapping.flow_style:
-            self._insert(
-                self._text.index("{", mapping.start_mark.index) + 1, f"{_flow(values)[1:-1]}, "
-            )
+            brace = self._text.index("{", mapping.start_mark.index)
+            self._insert(brace + 1, _flow(values)[1:-1] + ", " * bool(mapping.value))
+            return
+        first = mapping.value[0][0].start_mark
+        indent = "\n" + " " * first.column
+        lines = yaml_text.dump(values).splitlines()
+        last: Node = mapping
+        while self._uses[last] == 1 and _children(last) and not getattr(last, "flow_style", False):
+            last = _children(last)[-1]
+        # Keys go last, so that a comment stays above its key. An alias does not know its place.
+        if self._uses[last] > 1:
+            self._insert(first.index, indent.join(lines) + indent)
         else:
-            first = mapping.value[0][0].start_mark
-            self._insert(
-                first.index, yaml_text.dump(values).replace("\n", "\n" + " " * first.column)
-            )
+            end = len(self._text[: last.end_mark.index].rstrip())
+            rest_of_line = re.split("[\r\n]", self._text[end:], maxsplit=1)[0]
+            self._insert(end + len(rest_of_line), indent + indent.join(lines))
 
     def prepend(self, sequence: SequenceNode, items: Sequence[dict[str, Any]]) -> None:
         start = sequence.start_mark.index
         if sequence.flow_style:
             self._insert(self._text.index("[", start) + 1, f"{_flow(list(items))[1:-1]}, ")
-        elif items:
+        else:
             dash = self._text.rindex("-", 0, sequence.value[0].start_mark.index)
             indent = " " * (dash - self._text.rfind("\n", 0, dash) - 1)
             self._insert(dash, yaml_text.dump(list(items)).replace("\n", "\n" + indent))

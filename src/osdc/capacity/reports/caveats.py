@@ -39,8 +39,8 @@ def of_timing(setup: Setup, compactor_dies_at: float, drift_at: float) -> list[s
         f"{t.runner_start:g} s, and {t.runner_image_pull:g} s more on a new node.",
         f"Job pods go to the {' or the '.join(schedulers)} node that fits. The cluster starts with "
         "only its warm capacity, and the listener is that of stock ARC.",
-        f"A job fails if its pod takes over {t.prepare_timeout:g} s, or no runner takes it in a "
-        "day. A wait runs from queueing until the job starts or fails; a failed job is not rerun.",
+        "A job fails at the prepare timeout, or if no runner takes it in a day, and is not rerun. "
+        "A wait runs from queueing until the job starts or fails.",
         "The real compactor plans each changed fleet once a minute, or up to 5 minutes apart in a "
         "large one, and reopens nodes for pending pods within 10 s."
         if setup.compactor

@@ -55,8 +55,9 @@ def report(proposal: Proposal, request: Request) -> Report:
     rows += [[f"nodepools.{key}", getattr(delays, key), new] for key, new in changes.delays.items()]
     made.tables.append(Table("Changes, heaviest type first", ["", "today", "proposed"], rows))
     made.assumptions[1:1] = [
-        f"The search saw only the seeds {wording.listing(map(str, request.search_seeds))}. It "
-        f"keeps the cluster's p95 wait, and each fleet's to within {search.FLEET_WAIT_SLACK:.0%}.",
+        f"The search saw only the seeds {simulation.seed_span(request.search_seeds)}. It "
+        f"lets the cluster's p95 wait rise by {request.wait_slack:.1%}, and one fleet's by "
+        f"{request.wait_slack + search.FLEET_WAIT_SLACK:.1%}.",
         *notes,
     ]
     modules = {pool.module for ladder in changes.orders for pool in ladder.pools}

@@ -6,6 +6,7 @@ from pathlib import Path
 from string import Template
 
 import matplotlib
+from matplotlib import rcsetup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -21,7 +22,7 @@ _STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=_COLOURS),
+    "axes.prop_cycle": rcsetup.cycler(color=_COLOURS),
     "grid.color": "#e5e7eb",
 }
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))

@@ -55,12 +55,16 @@ def _with_spread(results: Results, name: str) -> str:
     return _shown(results.overall, name) + (f" ({least} to {most})" if least != most else "")
 
 
+def seed_span(seeds: Sequence[int]) -> str:
+    return f"{seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else str(seeds[0])
+
+
 def describe(
     title: str, experiments: Sequence[Experiment], columns: Sequence[Results], data: Figures
 ) -> Report:
     """Report results side by side. Of two, the first is the one that the second changes."""
     last, (setup, load, days, _, _) = columns[-1], experiments[-1]
-    seeds = wording.listing(map(str, last.seeds), most=10)
+    seeds = seed_span(last.seeds)
     made = Report(
         title,
         {

@@ -2,10 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from osdc.capacity.load.kinds import Load
+from osdc.capacity.load.kinds import DAY, Load
 from osdc.capacity.setup import Runner, Setup
 from osdc.capacity.simulation.clock import Clock
 from osdc.capacity.simulation.cluster import Fleet, Kind, Pool
@@ -35,9 +35,9 @@ class Experiment(NamedTuple):
     faults: Faults = Faults()
 
 
-def simulate(experiment: Experiment) -> Outcome:
-    """The same experiment always has the same outcome."""
-    return _Run(experiment).play()
+def simulate(experiment: Experiment, on_day: Callable[[], None] = lambda: None) -> Outcome:
+    """The same experiment always has the same outcome. `on_day` is called after each day."""
+    return _Run(experiment).play(on_day)
 
 
 class _Run:
@@ -86,7 +86,7 @@ class _Run:
                 holder.kinds.append(kind)
         return self._kinds[shape, packs]
 
-    def play(self) -> Outcome:
+    def play(self, on_day: Callable[[], None]) -> Outcome:
         _, load, days, seed, faults = self._experiment
         clock, meter = self._clock, self._meter
         clock.after(faults.drift_at - clock.now, self._karpenter.drift, None)
@@ -96,12 +96,18 @@ class _Run:
             if _is_ever_warm(scale_set.runner):
                 self._keep_warm(scale_set)
         self._sample(max(60, self._span / _SAMPLES))
+        days_done = 0
         for queued, label, seconds in load.only(self._queues).jobs(days, seed):
             clock.run_until(queued)
             self._queues[label](seconds)
+            if queued > (days_done + 1) * DAY:
+                days_done += 1
+                on_day()
         clock.run_until(self._span)
         clock.run_while(lambda: meter.open_jobs)
         self._wind_down()
+        for _ in range(days_done, math.ceil(days)):
+            on_day()
         users = defaultdict(list)
         for name, scale_set in self._scale_sets.items():
             for fleet in (*scale_set.job_kind.fleets, *scale_set.pod_kind.fleets):

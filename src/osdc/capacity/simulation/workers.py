@@ -1,5 +1,6 @@
 """Run experiments on every core. The outcomes are the same as on one."""
 
+import math
 import multiprocessing
 import os
 import signal
@@ -16,7 +17,7 @@ _MOST_PROCESSES = 8
 
 
 class Workers:
-    """`advance` is called after each experiment. Processes start when there is work for them."""
+    """`advance` is called for each simulated day. Processes start if there is work for them."""
 
     def __init__(self, advance: Callable[[], None] = lambda: None) -> None:
         self.advance = advance
@@ -40,8 +41,11 @@ class Workers:
                 initializer=signal.signal,
                 initargs=(signal.SIGINT, signal.SIG_DFL),
             )
+        if not self._pool:
+            return [simulate(experiment, self.advance) for experiment in experiments]
         outcomes = []
-        for outcome in (self._pool.map if self._pool else map)(simulate, experiments):
+        for run, outcome in zip(experiments, self._pool.map(simulate, experiments), strict=True):
             outcomes.append(outcome)
-            self.advance()
+            for _ in range(math.ceil(run.days)):
+                self.advance()
         return outcomes

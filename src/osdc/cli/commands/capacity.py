@@ -227,15 +227,21 @@ def simulate_cluster(ctx: click.Context, /, cluster: str | None, **given: Any) -
 @click.option(
     "--runs",
     type=click.IntRange(1, 1000),
-    default=3,
     metavar="N",
-    help="How many unseen seeds judge the result. Default: 3.",
+    help="How many unseen seeds judge the result. Default: 3, more for a small load.",
 )
 @click.option(
     "--objective",
     type=click.Choice(["both", "day"]),
     default="both",
     help="Cut the cost of the simulated days and that at peak alike (default), or the first alone.",
+)
+@click.option(
+    "--wait-slack",
+    type=click.IntRange(0, 1000),
+    default=0,
+    metavar="PERCENT",
+    help="Let the p95 wait rise by this much.",
 )
 @click.option(
     "--time-limit",
@@ -261,6 +267,7 @@ def optimize(options: Options, /, cluster: str | None, **given: Any) -> None:
     request = Request(
         _load(given),
         prices.read_prices(given["prices"]),
+        wait_slack=given["wait_slack"] / 100,
         peak_weight=1 if given["objective"] == "both" else 0,
         **{name: given[name] for name in ("days", "seed", "runs", "time_limit")},
     )
