@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 from osdc.clients import agent_layer, paths, programs
+from osdc.model.instances import MACHINES
 
 PYTHON_VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
 
@@ -12,6 +13,6 @@ for package in programs.PINS:
 
 wheels = paths.cache_dir() / "test-wheels"
 pip = [sys.executable, "-m", "pip", "download", "--quiet", "--disable-pip-version-check"]
-for arch in agent_layer.MACHINES:
+for arch in MACHINES:
     target = agent_layer.pip_target(arch, PYTHON_VERSION)
     subprocess.run([*pip, f"--dest={wheels}", *target], check=True)

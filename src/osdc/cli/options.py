@@ -25,6 +25,11 @@ class Options(NamedTuple):
 
         return registry.load_project(self.root, self.clusters_file)
 
+    def arguments(self) -> list[str]:
+        """Return these options for another osdc process."""
+        kubeconfig = ["--kubeconfig", str(self.kubeconfig)] if self.kubeconfig else []
+        return ["-C", str(self.root), *["--sandbox"] * self.sandbox, *kubeconfig]
+
     def access(self) -> "Access":
         from osdc.operations.target import Access
 

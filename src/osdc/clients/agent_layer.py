@@ -13,8 +13,7 @@ from packaging.utils import canonicalize_name
 
 import osdc
 from osdc.model.errors import OsdcError
-
-MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
+from osdc.model.instances import MACHINES
 
 _PACKAGE = Path(osdc.__file__).parent
 _DISTRIBUTIONS = ("boto3", "click", "httpx", "msgspec", "prometheus-client", "pyyaml")

@@ -5,6 +5,9 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
+"""Per Kubernetes architecture, what `uname -m` prints."""
+
 _DATA = Path(__file__).with_name("data")
 _TWO_SOCKET_TYPES = {"p4d.24xlarge", "p5.48xlarge", "p6-b200.48xlarge"}
 

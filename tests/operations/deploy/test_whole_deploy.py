@@ -13,6 +13,7 @@ import pytest
 from osdc.clients import agent_layer, crane, paths
 from osdc.clients.kube import kinds
 from osdc.model.errors import OsdcError
+from osdc.model.instances import MACHINES
 from osdc.model.manifests import pod_template
 from osdc.modules import objects, registry
 from osdc.modules.artifacts import steps as artifacts
@@ -161,7 +162,7 @@ def test_each_step_that_fails_is_named_and_audited_and_a_rerun_completes(
 
 
 def assert_agents_start_from(image, image_registry, scratch):
-    for arch, machine in agent_layer.MACHINES.items():
+    for arch, machine in MACHINES.items():
         image_registry.crane(
             "export", f"--platform=linux/{arch}", image, scratch / f"{machine}.tar"
         )

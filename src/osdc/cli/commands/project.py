@@ -34,6 +34,7 @@ def init(options: Options, folder: Path | None, checkout: Path | None) -> None:
         from osdc.operations import importing
 
         left_behind = importing.import_checkout(checkout, folder)
+        starter.add_tooling(folder)
         click.echo("\n  ".join(["Left behind:", *left_behind]))
     else:
         click.echo("\n".join(map(str, starter.write_project(folder))))

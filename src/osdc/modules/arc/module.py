@@ -7,6 +7,7 @@ from osdc.model.manifests import Manifest
 from osdc.modules import objects, pods, provided
 from osdc.modules.actions import HelmRelease
 from osdc.modules.arc import access, priorities
+from osdc.modules.arc.canary_settings import CanarySettings
 from osdc.modules.arc.hooks_warmer import hooks_warmer
 from osdc.modules.arc.settings import ArcSettings
 from osdc.modules.declaration import Module, RenderContext, Rendered
@@ -87,4 +88,4 @@ def render(context: RenderContext) -> Iterator[Rendered]:
     )
 
 
-MODULE = Module(name="arc", blocks=(ArcSettings,), render=render)
+MODULE = Module(name="arc", blocks=(ArcSettings, CanarySettings), render=render)

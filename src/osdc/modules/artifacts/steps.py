@@ -9,6 +9,7 @@ from typing import NamedTuple
 from osdc.clients import agent_layer, crane, terminal
 from osdc.clients.aws import ecr
 from osdc.config.project import Cluster
+from osdc.model.instances import MACHINES
 from osdc.modules.artifacts.settings import ArtifactSettings
 from osdc.modules.facts import AGENT_IMAGE
 from osdc.modules.steps import StepContext
@@ -61,10 +62,10 @@ def publish_agent_image(context: StepContext) -> dict[str, str]:
 
 def _build(session: crane.Crane, settings: ArtifactSettings, image: str) -> None:
     with tempfile.TemporaryDirectory(prefix="osdc-") as scratch:
-        for arch in agent_layer.MACHINES:
+        for arch in MACHINES:
             terminal.say(f"  Building {image} for {arch}")
             layer = Path(scratch, f"{arch}.tar")
             agent_layer.build(arch, settings.agent_python_version, layer)
             session.append(settings.agent_base_image, f"linux/{arch}", layer, f"{image}-{arch}")
     # The tag comes last, so that its presence means a whole image.
-    session.index([f"{image}-{arch}" for arch in agent_layer.MACHINES], image)
+    session.index([f"{image}-{arch}" for arch in MACHINES], image)

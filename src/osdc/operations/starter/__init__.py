@@ -18,14 +18,28 @@ def _write(folder: Path, files: dict[Path, str]) -> list[Path]:
     return list(files)
 
 
-def write_project(folder: Path) -> list[Path]:
-    """Write the project and return its files. Nothing is overwritten."""
-    files = {
-        path.relative_to(_TEMPLATE): path.read_text(encoding="utf-8")
-        for path in sorted(_TEMPLATE.rglob("*.yaml"))
-    }
+def _read(template: Path, pattern: str, prefix: str = "") -> dict[Path, str]:
+    found = sorted(template.rglob(pattern))
+    return {prefix / path.relative_to(template): path.read_text(encoding="utf-8") for path in found}
+
+
+def _tooling() -> dict[Path, str]:
+    files = _read(_TEMPLATE.with_name("github"), "*.yml", ".github")
     for name, schema in schemas.schemas().items():
         files[Path(_SCHEMAS, f"{name}.json")] = json.dumps(schema, indent=2) + "\n"
+    return files
+
+
+def add_tooling(folder: Path) -> list[Path]:
+    """Write the workflows and the editors' schemas that the folder lacks, and return them."""
+    return _write(
+        folder, {name: text for name, text in _tooling().items() if not (folder / name).exists()}
+    )
+
+
+def write_project(folder: Path) -> list[Path]:
+    """Write the project and return its files. Nothing is overwritten."""
+    files = _read(_TEMPLATE, "*.yaml")
     if taken := [str(name) for name in (*files, "clusters.yml") if (folder / name).exists()]:
         raise OsdcError(f"{folder} already has {wording.listing(taken)}; nothing was written")
-    return _write(folder, files)
+    return _write(folder, files) + add_tooling(folder)

@@ -1,0 +1,1 @@
+"""Tests that run real jobs, through a pull request in a canary repository."""
