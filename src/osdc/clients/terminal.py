@@ -49,6 +49,13 @@ def preset_answer(variable: str, default: str = "ask") -> str:
     return answer
 
 
+def preset_number(variable: str, default: int, least: int = 0) -> int:
+    written = os.environ.get(variable, "").strip() or str(default)
+    if not written.isdecimal() or int(written) < least:
+        raise OsdcError(f"{variable} is {written!r}; set it to a whole number of at least {least}")
+    return int(written)
+
+
 def confirm(question: str, variable: str = "OSDC_CONFIRM") -> bool:
     """Ask a yes-or-no question that `variable` can answer beforehand."""
     answer = preset_answer(variable)

@@ -11,8 +11,7 @@ from osdc.clients.kube.client import KubeClient
 from osdc.config.project import Project
 from osdc.model.errors import OsdcError
 from osdc.operations import guard
-
-SANDBOX_KUBECONFIG = Path(".osdc/sandbox/kubeconfig")
+from osdc.sandbox.control_plane import ControlPlane
 
 _EKS_HOST = re.compile(r"\.eks\.amazonaws\.com(\.cn)?$|\.eks-cluster\.[\w-]+\.api\.aws$")
 
@@ -48,10 +47,9 @@ def given_kubeconfig(access: Access) -> Path | None:
     """Return the file that `--sandbox` or `--kubeconfig` stands for."""
     if not access.sandbox:
         return access.kubeconfig
-    path = access.root / SANDBOX_KUBECONFIG
-    if not path.exists():
-        raise OsdcError(f"no sandbox is up in {access.root}; start one with `osdc sandbox up`")
-    return path
+    plane = ControlPlane(access.root)
+    plane.require_running()
+    return plane.kubeconfig
 
 
 def is_eks(access: Access) -> bool:

@@ -64,7 +64,7 @@ def test_a_minor_upgrade_is_refused_as_a_deploy_and_loses_no_job_as_an_upgrade(
             )
         )
         monkeypatch.setenv("ARC_LISTENER_CHECK_TIMEOUT", "soon")
-        with pytest.raises(OsdcError, match="whole seconds"):
+        with pytest.raises(OsdcError, match="whole number"):
             listeners.warn_of_faults(target)
         monkeypatch.setenv("ARC_LISTENER_CHECK", "skip")
         listeners.warn_of_faults(target)

@@ -15,7 +15,7 @@ from osdc.clients.kube.lease import Lease
 from osdc.model.errors import OsdcError
 from osdc.modules import objects
 from osdc.operations import audit, records
-from osdc.operations.deploy import lock, removal
+from osdc.operations.deploy import lock, removal, settling
 from osdc.operations.deploy.inventory import Inventory
 from osdc.operations.target import Target
 from tests.support import projects
@@ -409,6 +409,40 @@ def test_a_taint_remover_is_kept_while_a_live_pool_sets_its_taint(run, cluster, 
     assert cluster.client.get(kinds.DAEMON_SET, "algif-mitigation", "kube-system")
     run("deploy", "west")
     assert not cluster.client.get(kinds.DAEMON_SET, "algif-mitigation", "kube-system")
+
+
+def test_a_rollout_is_awaited_and_a_slow_one_is_a_warning(cluster, monkeypatch, capsys):
+    client, pod = cluster.client, {"containers": [{"name": "c", "image": "i"}]}
+    written = [
+        client.apply(objects.workload(kind, "w", "default", pod))
+        for kind in ("Deployment", "DaemonSet")
+    ]
+    seen = {"observedGeneration": 1}
+    client.patch(
+        kinds.DAEMON_SET,
+        "w",
+        {"status": {**seen, "desiredNumberScheduled": 2, "updatedNumberScheduled": 1}},
+        "default",
+        subresource="status",
+    )
+    monkeypatch.setenv("OSDC_ROLLOUT_TIMEOUT_SECS", "0")
+    settling.wait_for_rollouts(client, written, "west")
+    assert "DaemonSet default/w after 0 s: 1 of 2 pods" in capsys.readouterr().err
+
+    done = {
+        **seen,
+        **dict.fromkeys(("replicas", "updatedReplicas", "readyReplicas", "availableReplicas"), 1),
+    }
+    threading.Timer(
+        0.2,
+        client.patch,
+        (kinds.DEPLOYMENT, "w", {"status": done}, "default"),
+        {"subresource": "status"},
+    ).start()
+    monkeypatch.delenv("OSDC_ROLLOUT_TIMEOUT_SECS")
+    monkeypatch.setattr(settling, "_POLL_SECONDS", 0.05)
+    settling.wait_for_rollouts(client, written[:1], "west")
+    assert "warning" not in capsys.readouterr().err
 
 
 def test_the_end_of_a_deploy_taints_or_recycles(run, cluster, small_project):

@@ -45,6 +45,7 @@ def project(small_project, image_registry, harbor, monkeypatch):
         projects.missing("run scripts/prepare_tests.py")
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(WHEELS))
+    monkeypatch.setenv("OSDC_ROLLOUT_TIMEOUT_SECS", "0")
     monkeypatch.setenv("ARC_LISTENER_CHECK_TIMEOUT", "0")
     monkeypatch.setattr(harbor_steps, "BASE_NODE_SECONDS", 0)
     monkeypatch.setattr(releases, "RETRY_PAUSE_SECONDS", 0)

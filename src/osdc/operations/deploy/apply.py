@@ -1,10 +1,10 @@
 """Apply a module's objects: in parallel within a phase, and only those that would change."""
 
-import os
 import re
 import time
 from collections.abc import Sequence
 
+from osdc.clients import terminal
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError
@@ -48,10 +48,8 @@ def needs_replacing(manifest: Manifest, error: KubeError) -> bool:
 
 def _workers(module: str) -> int:
     for family, variable in _PARALLELISM.items():
-        if module.startswith(family) and (written := os.environ.get(variable)):
-            if not written.isdecimal() or int(written) < 1:
-                raise OsdcError(f"{variable} is {written!r}; set it to a whole number above 0")
-            return int(written)
+        if module.startswith(family):
+            return terminal.preset_number(variable, parallel.WORKERS, least=1)
     return parallel.WORKERS
 
 
@@ -65,8 +63,8 @@ class Applier:
         self._inventory = inventory
         self._live = live
 
-    def apply(self, module: str, manifests: Sequence[Manifest]) -> int:
-        """Return how many objects were written."""
+    def apply(self, module: str, manifests: Sequence[Manifest]) -> list[Manifest]:
+        """Return the objects that were written."""
         entries = self._inventory.of(module).objects
         self._live.cover((m["apiVersion"], ObjectKey.of(m)) for m in manifests)
         stale = [
@@ -87,7 +85,7 @@ class Applier:
                 parallel.run_all(write, batch, ObjectKey.of, _workers(module))
         finally:
             self._inventory.save(module)
-        return len(stale)
+        return stale
 
     def _write(self, manifest: Manifest) -> Manifest:
         client, key = self._client, ObjectKey.of(manifest)

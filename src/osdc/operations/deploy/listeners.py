@@ -6,7 +6,6 @@ import time
 from osdc.clients import terminal
 from osdc.clients.kube import kinds
 from osdc.model import names, wording
-from osdc.model.errors import OsdcError
 from osdc.operations.fleet import arc_drift
 from osdc.operations.fleet.snapshot import Snapshot
 from osdc.operations.target import Target
@@ -14,13 +13,6 @@ from osdc.operations.target import Target
 RESTART = "ARC_RESTART_LISTENERS"
 
 _POLL_SECONDS = 5
-
-
-def patience() -> int:
-    written = os.environ.get("ARC_LISTENER_CHECK_TIMEOUT") or "60"
-    if not written.isdecimal():
-        raise OsdcError(f"ARC_LISTENER_CHECK_TIMEOUT is {written!r}; set it to whole seconds")
-    return int(written)
 
 
 def _drift(target: Target) -> list[arc_drift.Drift]:
@@ -44,7 +36,7 @@ def restart_outdated(target: Target) -> None:
 def warn_of_faults(target: Target) -> None:
     if os.environ.get("ARC_LISTENER_CHECK") == "skip":
         return
-    deadline = time.monotonic() + patience()
+    deadline = time.monotonic() + terminal.preset_number("ARC_LISTENER_CHECK_TIMEOUT", 60)
     while (faults := _drift(target)) and time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS)
     for fault in faults:

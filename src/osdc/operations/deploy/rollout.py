@@ -9,7 +9,7 @@ from osdc.clients.kube import kinds
 from osdc.config.project import Cluster, Project
 from osdc.model import wording
 from osdc.model.errors import OsdcError
-from osdc.model.manifests import ObjectKey
+from osdc.model.manifests import Manifest, ObjectKey
 from osdc.modules import rendering
 from osdc.modules.actions import Action, HelmRelease, Objects, Script, Step, TofuRoot
 from osdc.modules.bundle import BASE, Bundle, ModuleBundle
@@ -46,7 +46,7 @@ class Rollout:
         self.inventory = Inventory.read(target.client)
         self.survey = survey.Survey(target.client)
         self.bundle = self._render(facts)
-        self.written = 0
+        self.written: list[Manifest] = []
         self.skipped: list[str] = []
 
     @property
@@ -72,6 +72,7 @@ class Rollout:
         self.learn(outputs.facts)
 
     def deploy(self, module: str, ensure_locked: Callable[[], None]) -> None:
+        written_before = len(self.written)
         for index in range(len(self.bundle.select([module])[0].actions)):
             ensure_locked()
             action = self.bundle.select([module])[0].actions[index]
@@ -83,6 +84,8 @@ class Rollout:
                 raise OsdcError(f"{module}: {what} failed: {error}") from error
             if self.facts is not facts:
                 live_facts.write(self._target, self.facts)
+        if written := len(self.written) - written_before:
+            terminal.say(f"{module}: wrote {wording.count(written, 'object')}")
 
     def _perform(self, module: str, action: Action) -> None:
         force = self._options.force
@@ -118,11 +121,9 @@ class Rollout:
                 raise self._unknown(ObjectKey.of(manifest), unknown)
             else:
                 self.skipped.append(f"{ObjectKey.of(manifest)} (needs {wording.listing(unknown)})")
-        if written := Applier(self._target.client, self.inventory, self.survey).apply(
+        self.written += Applier(self._target.client, self.inventory, self.survey).apply(
             module, ready
-        ):
-            terminal.say(f"{module}: wrote {written} of {wording.count(len(ready), 'object')}")
-            self.written += written
+        )
 
     def _unknown(self, needing: object, facts: list[str]) -> OsdcError:
         advice = f"run `osdc deploy {self._cluster.id}`, whose earlier steps supply it"

@@ -15,7 +15,15 @@ from osdc.modules import facts
 from osdc.modules.arc.settings import ArcSettings
 from osdc.modules.artifacts.settings import ArtifactSettings
 from osdc.operations import audit, guard, runner_image
-from osdc.operations.deploy import aftercare, arc_version, gates, live_facts, prune, stand_ins
+from osdc.operations.deploy import (
+    aftercare,
+    arc_version,
+    gates,
+    live_facts,
+    prune,
+    settling,
+    stand_ins,
+)
 from osdc.operations.deploy.lock import deploy_lock
 from osdc.operations.deploy.request import DeployOptions
 from osdc.operations.deploy.rollout import Rollout
@@ -110,6 +118,7 @@ def deploy_locked(
         if not options.modules and cluster.general.recycle_karpenter_nodes:
             aftercare.refresh_nodes(target, recycle=True)
     if options.infrastructure:
+        settling.wait_for_rollouts(client, rollout.written, cluster.id)
         _check_listeners(target, names)
     _report(rollout, deleted, time.time() - began)
 
@@ -156,5 +165,5 @@ def _report(rollout: Rollout, deleted: int, seconds: float) -> None:
             terminal.warn(
                 f"{name} is unlisted but still runs; see `osdc remove-module {cluster_id} {name}`"
             )
-    written = wording.count(rollout.written, "object")
+    written = wording.count(len(rollout.written), "object")
     terminal.say(f"Deployed {cluster_id} in {seconds:.1f} s: {written} written, {deleted} deleted")
