@@ -3,6 +3,7 @@
 import importlib
 import os
 import signal
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -98,4 +99,6 @@ def cli(
 def main() -> None:
     # A cancelled CI job then unwinds as Ctrl-C does: locks are freed and the audit is finished.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # httpx loads its own command line, and with it Rich and Pygments, unless that import fails.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
     cli(prog_name="osdc")
