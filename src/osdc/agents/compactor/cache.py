@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from enum import Enum
 from typing import Any
 
 from osdc.agents.compactor import records
@@ -20,18 +21,29 @@ from osdc.model import names, resources
 NO_KARPENTER = "the cluster has no NodePools of karpenter.sh/v1, so there is nothing to manage"
 
 _WATCH_SECONDS = 20
+_GATHER_SECONDS = 0.2
 _ECHO_SECONDS = 30
 
 
+class Urgency(float, Enum):
+    """The seconds that a change may wait for the next, so that one burst check serves many."""
+
+    REFUSED_POD = 0.01
+    """Karpenter launches a node for it once no other has come for a second."""
+    NEW_POD = 0.1
+    """The scheduler will mostly have bound or refused it by then."""
+    OTHER_CHANGE = 1.0
+
+
 class Cache:
-    """`on_news` hears of each change that may matter to a pending pod, and whether it is urgent."""
+    """`on_news` hears of each change that may matter to a pending pod."""
 
     def __init__(
         self,
         client: KubeClient,
         settings: Settings,
         scope: Scope,
-        on_news: Callable[[bool], None] = lambda _urgent: None,
+        on_news: Callable[[Urgency], None] = lambda _urgency: None,
     ) -> None:
         self._on_news = on_news
         self._lock = threading.Lock()
@@ -59,7 +71,11 @@ class Cache:
             self._terminating,
             mirror(kinds.NODE, read_node, labels=scope.node_labels, on_change=self._take_node),
             mirror(
-                kinds.POD, records.read_pod, fields=records.UNFINISHED, on_change=self._take_pod
+                kinds.POD,
+                records.read_pod,
+                fields=records.UNFINISHED,
+                on_change=self._take_pod,
+                gather_seconds=_GATHER_SECONDS,
             ),
         )
 
@@ -152,6 +168,7 @@ class Cache:
             closed=record.closed,
             reserved=record.reserved,
             exposed=record.shield is None,
+            warm=any(pod.placeholder for pod in workload),
             managed=managed,
         )
 
@@ -188,7 +205,10 @@ class Cache:
                 self._mark_outdated(new.node)
             elif new:
                 self._pending[new.namespace, new.name] = new
-        self._note_change(urgent=bool(new and not new.node))
+        if new and not new.node:
+            self._on_news(Urgency.REFUSED_POD if new.refused else Urgency.NEW_POD)
+        else:
+            self._note_change()
 
     def _mark_outdated(self, name: str) -> None:
         # A standby takes no snapshots, so nothing about a vanished node may wait for one.
@@ -198,9 +218,9 @@ class Cache:
             self._outdated.discard(name)
             self._nodes.pop(name, None)
 
-    def _note_change(self, *, urgent: bool = False) -> None:
+    def _note_change(self) -> None:
         if self._pending:
-            self._on_news(urgent)
+            self._on_news(Urgency.OTHER_CHANGE)
 
 
 def _is_older(one: NodeRecord, other: NodeRecord) -> bool:

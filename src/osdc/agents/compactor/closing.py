@@ -115,6 +115,8 @@ class Fleet:
     def _exemption(self, node: Node) -> str:
         if node in self._reserved:
             return "it is reserved"
+        if node.warm:
+            return "it holds warm capacity"
         least = self._settings.min_node_age_seconds
         if max(0.0, self._now - node.created_at) < least:
             return f"it is younger than {times.readable_duration(least)}"
@@ -133,7 +135,8 @@ class Fleet:
         )
 
     def _go_down(self, ranked: list[Node], outcome: Outcome, quota: int, blocked_by: Cause) -> None:
-        hosts = Hosts(ranked[::-1], self._seating.guests)
+        warm = [node for node in self._nodes if node.warm and not node.guarded]
+        hosts = Hosts([*warm, *reversed(ranked)], self._seating.guests)
         wanted = self.surplus - sum(node.guarded for node in outcome.closed)
         spare = self.spare(outcome)
         deferred = 0

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from osdc.agents.compactor import planning
 from osdc.agents.compactor.actions import Actions
-from osdc.agents.compactor.cache import NO_KARPENTER, Cache
+from osdc.agents.compactor.cache import NO_KARPENTER, Cache, Urgency
 from osdc.agents.compactor.decisions import Decision, Plan
 from osdc.agents.compactor.election import Election
 from osdc.agents.compactor.health import Health
@@ -24,9 +24,6 @@ log = logging.getLogger(__name__)
 _LONGEST_REST_SECONDS = 20
 _RETRY_SECONDS = 2
 _REPEAT_LOG_SECONDS = 30
-# The scheduler binds most new pods sooner than this; Karpenter waits at least a second.
-_URGENT_SECONDS = 0.1
-_ROUTINE_SECONDS = 1.0
 
 
 def rest_seconds(settings: Settings) -> float:
@@ -47,8 +44,8 @@ class Alarm:
         self.cycle_at = 0.0
         self._rung.set()
 
-    def check_burst(self, urgent: bool) -> None:
-        at = time.monotonic() + (_URGENT_SECONDS if urgent else _ROUTINE_SECONDS)
+    def check_burst(self, within: float) -> None:
+        at = time.monotonic() + within
         if at < self.burst_check_at:
             self.burst_check_at = at
             self._rung.set()
@@ -86,6 +83,7 @@ class Controller:
         self._memory = Memory()
         self._cycled_at = 0.0
         self._closings_at = 0.0
+        self._failed_closings: list[str] = []
         self._was_stale = False
         self._logged = ("", 0.0)
         self._warned: set[str] = set()
@@ -135,7 +133,7 @@ class Controller:
         # After an outage the watches need a moment to catch up.
         trusted, self._was_stale = not (fault or self._was_stale), bool(fault)
         if fault:
-            self._alarm.check_burst(urgent=True)  # Reopening is safe on any data.
+            self._alarm.check_burst(Urgency.REFUSED_POD)  # Reopening is safe on any data.
             raise OsdcError(fault)
         if self._leads():
             with self._metrics.duration.time():
@@ -159,11 +157,13 @@ class Controller:
         failures = self._carry_out([d for d in plan.decisions if d.action != "close"])
         if closings:
             self._store.save(self._memory, self._cycled_at)
-        try:
-            failures += self._close(closings)
-        finally:
-            if may_close:
-                self._closings_at = time.monotonic() + self._settings.interval_seconds
+        if may_close:
+            self._closings_at = time.monotonic() + self._settings.interval_seconds
+            self._failed_closings = self._close(closings)
+            if self._failed_closings:
+                self._closings_at = time.monotonic() + rest_seconds(self._settings)
+        # They stand until they are tried again, or the cycles between would look healthy.
+        failures += self._failed_closings
         if not failures:
             self._cycled_at = time.time()
         if self._election.term() == self._term:
@@ -189,7 +189,7 @@ class Controller:
         snapshot, now = self._cache.snapshot(self._memory), time.time()
         too_young_from = now - self._settings.pending_pod_min_age_seconds
         if any(pod.created_at > too_young_from for pod in snapshot.pending):
-            self._alarm.check_burst(urgent=False)
+            self._alarm.check_burst(Urgency.OTHER_CHANGE)
         plan = planning.absorb(snapshot, self._settings, now)
         if not plan.decisions:
             return False

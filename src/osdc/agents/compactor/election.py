@@ -33,6 +33,8 @@ class Election:
         self.fault = ""
         """Why the last round failed, if it did."""
         self.has_voted = False
+        self.has_company = False
+        """Whether another replica was ready in the last round."""
         self._lease = lease
         self._store = store
         self._identity = identity
@@ -89,7 +91,7 @@ class Election:
             self._lease.release()
         else:
             self._claim(began)
-        self.has_voted = True
+        self.has_voted, self.has_company = True, bool(others)
 
     def _claim(self, began: float) -> None:
         rival = self._lease.claim()

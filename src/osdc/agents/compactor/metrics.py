@@ -78,6 +78,12 @@ class Metrics(Collector):
         if status == "success":
             self._succeeded_at.set_to_current_time()
 
+    def successes(self) -> float:
+        return _sum(self._cycles, lambda labels: labels["status"] == "success")
+
+    def reopenings(self) -> float:
+        return _sum(self._operations, lambda labels: labels["action"] != "taint")
+
     def count_operation(self, decision: Decision, status: str) -> None:
         if decision.action == "close":
             self._operations.labels("taint", status).inc()
@@ -109,7 +115,12 @@ class Metrics(Collector):
         return Counter(name, description, labels, registry=self.registry)
 
 
-def _sums(
+def _sum(counter: Counter, counts: Callable[[dict[str, str]], bool]) -> float:
+    samples = (sample for family in counter.collect() for sample in family.samples)
+    return sum(s.value for s in samples if s.name.endswith("_total") and counts(s.labels))
+
+
+def _by_label(
     name: str, description: str, label: str, values: Iterable[tuple[str, float]]
 ) -> GaugeMetricFamily:
     sums: dict[str, float] = {}
@@ -127,11 +138,11 @@ def _node_gauges(nodes: Sequence[Node], plan: Plan) -> Iterator[GaugeMetricFamil
         ("tainted_nodes", "Closed nodes.", ((n.fleet, n.closed) for n in nodes)),
         ("workload_pods", "Pods, less DaemonSets.", ((n.fleet, len(n.pods)) for n in nodes)),
     ):
-        yield _sums(f"node_compactor_{name}", description, "fleet", values)
+        yield _by_label(f"node_compactor_{name}", description, "fleet", values)
     reserved = ((n.pool, n.reserved) for n in nodes)
-    yield _sums("compactor_reserved_nodes", "Reserved nodes.", "nodepool", reserved)
+    yield _by_label("compactor_reserved_nodes", "Reserved nodes.", "nodepool", reserved)
     phantoms = ((n.pool, len(plan.phantoms.get(n.name, ()))) for n in nodes)
-    yield _sums(
+    yield _by_label(
         "compactor_phantom_load_pods", "Pending pods counted as load.", "nodepool", phantoms
     )
 
@@ -152,7 +163,7 @@ def _plan_gauges(plan: Plan) -> Iterator[GaugeMetricFamily]:
         ),
     ):
         values = ((report.fleet, getattr(report, field)) for report in plan.fleets)
-        yield _sums(f"compactor_{name}", description, "fleet", values)
+        yield _by_label(f"compactor_{name}", description, "fleet", values)
 
 
 def _utilisation(nodes: Sequence[Node], plan: Plan) -> GaugeMetricFamily:

@@ -15,6 +15,7 @@ from osdc.model.resources import Resources
 from osdc.model.scheduling import NodeShape, PodShape
 
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+PLACEHOLDER = "osdc.io/placeholder"
 
 _NULL = Raw(b"null")
 _ONE_PER_NODE = ("DaemonSet", "Node")
@@ -25,12 +26,17 @@ class _Owner(Struct, gc=False):
     kind: str
 
 
+class _Labels(Struct, gc=False):
+    placeholder: str | None = msgspec.field(name=PLACEHOLDER, default=None)
+
+
 class _PodMetadata(Struct, rename="camel", gc=False):
     name: str
     namespace: str
     creation_timestamp: str
     deletion_timestamp: str | None = None
     owner_references: list[_Owner] = []
+    labels: _Labels | None = None
 
 
 class _Container(Struct, rename="camel", gc=False):
@@ -74,6 +80,7 @@ class PodRecord(NamedTuple):
     node: str
     shape: PodShape
     daemon: bool
+    placeholder: bool
     since: float
     """When it started; until then, when it was created."""
     refused: bool
@@ -111,7 +118,8 @@ def read_pod(raw: Raw) -> PodRecord | None:
     since = times.parse_timestamp(status.start_time or metadata.creation_timestamp)
     shape = _shape(msgspec.json.encode(spec))
     namespace = sys.intern(metadata.namespace)
-    return PodRecord(namespace, metadata.name, node, shape, daemon, since, bool(refusals))
+    warm = bool(metadata.labels and metadata.labels.placeholder)
+    return PodRecord(namespace, metadata.name, node, shape, daemon, warm, since, bool(refusals))
 
 
 class _NodeMetadata(Struct, rename="camel"):

@@ -67,6 +67,9 @@ class Replica:
     def leads(self) -> bool:
         return bool(self._election.term())
 
+    def has_standby(self) -> bool:
+        return self.leads() and self._election.has_company
+
     def start(self) -> None:
         self._cache.start()
         self._election.start()
@@ -87,6 +90,7 @@ class Replica:
         finally:
             self._events.finish(_LAST_EVENTS_SECONDS)
             self._reader.close()
+            self._client.close()
 
 
 def _log_to_stderr() -> None:

@@ -73,7 +73,8 @@ class Node:
 
     `shape` leaves our own taint out: `closed` stands for it. `pods` is the workload, and equal
     pods are cheapest as one shared object. `exposed` marks a reserved node that has lost its
-    `do-not-disrupt`. A node that is not `managed` only has our marks taken off.
+    `do-not-disrupt`. A `warm` node holds a placeholder pod, which never ends, so closing it would
+    free nothing. A node that is not `managed` only has our marks taken off.
     """
 
     __slots__ = (
@@ -95,6 +96,7 @@ class Node:
         "shape",
         "usable",
         "utilisation",
+        "warm",
         "workload",
     )
 
@@ -109,6 +111,7 @@ class Node:
         closed: bool = False,
         reserved: bool = False,
         exposed: bool = False,
+        warm: bool = False,
         managed: bool = True,
     ) -> None:
         name, labels, taints, allocatable = shape
@@ -124,6 +127,7 @@ class Node:
         self.closed = closed
         self.reserved = reserved
         self.exposed = exposed
+        self.warm = warm
         self.managed = managed
         self.guarded = is_guarded(shape)
         # Nodes of one kind admit the same pods, except for pods that name a node.

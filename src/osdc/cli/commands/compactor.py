@@ -48,8 +48,8 @@ def plan(options: Options, cluster: str, output_format: str) -> None:
 
     result = compactor_plan.preview(options.access(), options.project(), cluster)
     if output_format == "json":
-        parts = {"fleets": result.fleets, "decisions": result.decisions, "kept": result.kept}
-        output.print_json({key: [row._asdict() for row in rows] for key, rows in parts.items()})
+        parts = ("fleets", "decisions", "kept")
+        output.print_json({key: [row._asdict() for row in getattr(result, key)] for key in parts})
         return
     if not result.fleets:
         click.echo("The compactor manages no node at present.")

@@ -1,5 +1,6 @@
 """A local copy of one kind's objects: one paged list, then watches."""
 
+import select
 import socket
 import threading
 import time
@@ -56,7 +57,8 @@ class Mirror(Generic[T]):
     """Keeps what `decode` makes of each object's JSON, on a thread of its own.
 
     `decode` returns None for an object that is of no interest. `on_change` runs on that
-    thread, with the old and the new value, after each change.
+    thread, with the old and the new value, after each change. With `gather_seconds`, changes
+    may come that much later but in batches, which costs far less CPU than waking for each.
     """
 
     def __init__(
@@ -70,6 +72,7 @@ class Mirror(Generic[T]):
         fields: str = "",
         on_change: Callable[[T | None, T | None], None] = lambda _old, _new: None,
         watch_seconds: int = 30,
+        gather_seconds: float = 0,
     ) -> None:
         self.kind = kind
         self.listed = threading.Event()
@@ -83,6 +86,7 @@ class Mirror(Generic[T]):
         self._selectors = selectors(labels, fields)
         self._on_change = on_change
         self._watch_seconds = watch_seconds
+        self._gather_seconds = gather_seconds
         self._items: dict[Key, T] = {}
         self._version = ""
         self._socket: Any = None
@@ -165,10 +169,23 @@ class Mirror(Generic[T]):
             try:
                 if self._stopped.is_set():  # `stop` came before there was a socket to shut.
                     return
-                for line in _lines(response.iter_bytes()):
+                chunks = response.iter_bytes()
+                for line in _lines(self._gathered(chunks) if self._gather_seconds else chunks):
                     self._take(_decode_event(line))
             finally:
                 self._socket = None
+
+    def _gathered(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        """Rest whenever the socket runs dry. A backlog is read at full speed."""
+        incoming = select.poll()
+        incoming.register(self._socket, select.POLLIN)
+        busy_from = 0.0
+        for chunk in chunks:
+            yield chunk
+            # After a rest that gathered nothing, chunks may still wait in the HTTP parser.
+            if time.monotonic() >= busy_from and not incoming.poll(0):
+                self._stopped.wait(self._gather_seconds)
+                busy_from = 0.0 if incoming.poll(0) else time.monotonic() + self._gather_seconds
 
     def _take(self, event: _Event) -> None:
         head = _decode_head(event.object)
