@@ -49,9 +49,10 @@ def condition(kind, status, reason="Because", message=""):
 
 
 class Fleet:
-    """Runs commands on `east`. Whatever a test does through it, `undo` takes back."""
+    """Runs commands on one cluster. Whatever a test does through it, `undo` takes back."""
 
-    def __init__(self, sandbox):
+    def __init__(self, sandbox, cluster="east"):
+        self.cluster = cluster
         self.sandbox = sandbox
         self.client = sandbox.client
         self.root = sandbox.root
@@ -59,7 +60,9 @@ class Fleet:
         self._files = {}
 
     def osdc(self, command, *arguments, env=None):
-        return projects.osdc("-C", self.root, "--sandbox", command, "east", *arguments, env=env)
+        return projects.osdc(
+            "-C", self.root, "--sandbox", command, self.cluster, *arguments, env=env
+        )
 
     def json(self, command, *arguments, env=None):
         result = self.osdc(command, *arguments, "--format", "json", env=env)
@@ -72,7 +75,7 @@ class Fleet:
         return [f for f in report["findings"] if f["severity"] != "note"]
 
     def target(self, kind="sandbox"):
-        return Target("east", kind, self.sandbox.kubeconfig, self.client)
+        return Target(self.cluster, kind, self.sandbox.kubeconfig, self.client)
 
     def project(self):
         return registry.load_project(self.root)
@@ -272,7 +275,7 @@ class Fleet:
 
         def run(command, *arguments, env=None):
             start = ("-C", self.root, "--kubeconfig", kubeconfig)
-            return projects.osdc(*start, command, "east", *arguments, env=env)
+            return projects.osdc(*start, command, self.cluster, *arguments, env=env)
 
         yield run
 

@@ -407,6 +407,7 @@ def test_a_compactor_that_has_stopped_cycling_is_an_error(east):
     Lease(east.client, name, scope.NAMESPACE, "one", DAY).claim()
     store.Store(east.client, scope.NAMESPACE, dry_run=False).save(Memory(), time.time())
     assert east.faults("doctor") == []
+    assert "compactor" not in " ".join(finding.message for finding in examined(east, 31))
     assert (
         "last successful cycle was 1h ago" in found(east, "compactor-not-cycling", HOUR + 5).message
     )

@@ -114,7 +114,8 @@ def heal_arc_check(options: Options, cluster: str, runner: str, output_format: s
 
     def look(target: "Target", project: "Project") -> list["Finding"]:
         only = runners.scale_set_name(project, cluster, runner)
-        faults = arc_drift.detect_lasting(Snapshot(target.client, *arc_drift.LISTINGS), only)
+        arc_drift.let_settle(target.client)
+        faults = arc_drift.detect(Snapshot(target.client, *arc_drift.LISTINGS), only)
         return [replace(f.finding(cluster), severity="error", clusters=(cluster,)) for f in faults]
 
     findings = _diagnose(options, cluster, output_format, look)

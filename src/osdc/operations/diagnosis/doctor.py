@@ -42,7 +42,7 @@ def _has(case: Case, module: str, live: object) -> bool:
 
 def _arc(case: Case) -> Iterator[Finding]:
     if _has(case, "arc", case.snapshot.scale_sets):
-        yield from (drift.finding(case.id) for drift in arc_drift.detect_lasting(case.snapshot))
+        yield from (drift.finding(case.id) for drift in arc_drift.detect(case.snapshot))
 
 
 def _karpenter(case: Case) -> Iterator[Finding]:
@@ -110,6 +110,7 @@ def _project(case: Case) -> Iterator[Finding]:
 
 def examine(target: Target, project: Project, now: float | None = None) -> list[Finding]:
     """Run every check, even if others cannot read what they need. The gravest come first."""
+    arc_drift.let_settle(target.client)
     case = Case(target, project, Snapshot(target.client, *why.LISTINGS, now=now))
     # The render is made once, here, while the lists arrive.
     of_project = guarded(partial(_project, case))

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 
 from osdc.agents.compactor import scope, store
-from osdc.clients.kube import kinds
+from osdc.clients.kube import kinds, lease
 from osdc.model import times
 from osdc.model.findings import Finding
-from osdc.model.manifests import dig
+from osdc.model.manifests import Manifest, dig
 from osdc.modules.arc.settings import ArcSettings
 from osdc.modules.node_compactor.settings import CompactorSettings
 from osdc.operations.diagnosis.case import Case
@@ -17,6 +17,7 @@ _DAY = 24 * 3600
 _UPDATE_SECONDS = 30 * _DAY
 """How long GitHub promises to accept a runner once a newer one is out."""
 _WARNING_SECONDS = 14 * _DAY
+_FIRST_CYCLE_SECONDS = 30
 _VERSION = re.compile(r"[:v](\d+)\.(\d+)\.(\d+)(?:@|$)")
 
 
@@ -24,13 +25,22 @@ def skipped(what: str, cause: str) -> Finding:
     return Finding("skipped", "note", f"not checked: {what}, as {cause}")
 
 
+def _has_just_begun(held: Manifest, now: float) -> bool:
+    leader = lease.holding(held)
+    is_new = since(held["metadata"]["creationTimestamp"], now) < _FIRST_CYCLE_SECONDS
+    return is_new and leader is not None and leader.lapses_at > now
+
+
 def compactor(case: Case) -> Iterator[Finding]:
     settings, client = case.settings(CompactorSettings), case.target.client
-    if not settings.enabled:
+    deployed = case.snapshot.deployment(scope.NAMESPACE, scope.NAME)
+    if not (settings.enabled if case.cluster else deployed):
         return
-    name = scope.lease_name(dry_run=settings.dry_run)
-    if case.target.kind != "eks" and not client.get(kinds.LEASE, name, scope.NAMESPACE):
+    held = client.get(kinds.LEASE, scope.lease_name(dry_run=settings.dry_run), scope.NAMESPACE)
+    if not held and case.target.kind != "eks":
         yield skipped("the compactor", "none has run on this cluster, which is not on EKS")
+    elif held and _has_just_begun(held, case.now):
+        yield skipped("the compactor", "it has only just started")
     elif cause := store.why_not_cycling(client, case.now, dry_run=settings.dry_run):
         yield Finding(
             "compactor-not-cycling",

@@ -46,6 +46,7 @@ class Answer(NamedTuple):
 
 def explain(target: Target, project: Project, subject: str, now: float | None = None) -> Answer:
     """`subject` names a runner, a scale set or a pod."""
+    arc_drift.let_settle(target.client)
     case = Case(target, project, Snapshot(target.client, *LISTINGS, now=now))
     path, findings = [], []
     for name, stage in _stages(case, subject).items():
@@ -131,7 +132,7 @@ def _identity(case: Case, name: str, scale_set: Manifest) -> Iterator[Step]:
 
 def _listener(case: Case, name: str) -> Iterator[Step]:
     yield "running, with the scale set's id"
-    yield from (drift.finding(case.id) for drift in arc_drift.detect_lasting(case.snapshot, name))
+    yield from (drift.finding(case.id) for drift in arc_drift.detect(case.snapshot, name))
 
 
 def _of_pod(case: Case, pod: Pod) -> _Stages:

@@ -6,13 +6,15 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from osdc.clients.kube import kinds
+from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError
-from osdc.model import arc, names, times, wording
+from osdc.model import arc, names, wording
 from osdc.model.errors import OsdcError
 from osdc.model.findings import Finding, Severity
 from osdc.model.manifests import Manifest, dig
+from osdc.operations.fleet import ownership
 from osdc.operations.fleet.snapshot import Snapshot, being_deleted, by_name, grouped
-from osdc.operations.fleet.views import Pod
+from osdc.operations.fleet.views import Pod, since
 
 ID_ANNOTATION = "runner-scale-set-id"
 LISTINGS = (
@@ -27,7 +29,7 @@ _FORGOTTEN = "RunnerScaleSetNotFoundException"
 _LOG_LINES = 200
 _START_SECONDS = 60
 _FRESH_SECONDS = 20
-_SECOND_LOOKS = 6
+_SETTLE_SECONDS = 3
 _LOOK_PAUSE_SECONDS = 0.5
 _STARTING = {"", "ContainerCreating", "PodInitializing"}
 
@@ -46,7 +48,8 @@ class Drift(NamedTuple):
     """A note is a listener that is still starting."""
 
     def finding(self, cluster_id: str) -> Finding:
-        fix = f"osdc heal-arc {cluster_id} {self.scale_set}".rstrip()
+        only = "" if self.rule == "listener-left-over" else self.scale_set
+        fix = f"osdc heal-arc {cluster_id} {only}".rstrip()
         if self.rule == "arc-controller-missing":
             fix = f"osdc deploy-module {cluster_id} arc force"
         return Finding(self.rule, self.severity, self.message, fix, subject=self.scale_set)
@@ -103,26 +106,24 @@ def detect(snapshot: Snapshot, only: str = "") -> list[Drift]:
     return found
 
 
-def detect_lasting(snapshot: Snapshot, only: str = "") -> list[Drift]:
-    """Like `detect`, but give ARC a moment with a scale set that was changed just now.
-
-    Any change, even of the cap, has it replace the listener.
-    """
-    faults = detect(snapshot, only)
-    fresh = {
-        scale_set["metadata"]["name"]
-        for scale_set in snapshot.scale_sets
-        for write in scale_set["metadata"].get("managedFields", ())
-        if not write.get("subresource")
-        and "time" in write
-        and snapshot.now - times.parse_timestamp(write["time"]) < _FRESH_SECONDS
-    }
-    for _ in range(_SECOND_LOOKS):
-        if not any(fault.scale_set in fresh for fault in faults):
-            break
-        time.sleep(_LOOK_PAUSE_SECONDS)
-        faults = detect(Snapshot(snapshot.client, *LISTINGS), only)
-    return faults
+def let_settle(client: KubeClient) -> None:
+    """Give ARC a moment with scale sets changed just now: any change replaces the listener."""
+    # Whoever reads the cluster next reports what cannot be read.
+    with suppress(KubeError):
+        written = ownership.metadata_of(client, kinds.SCALE_SET, names.RUNNER_NAMESPACE)
+        fresh = {
+            metadata["name"]
+            for metadata in written
+            for write in metadata.get("managedFields", ())
+            if "time" in write
+            and not write.get("subresource")
+            and since(write["time"], time.time()) < _FRESH_SECONDS
+        }
+        deadline = time.monotonic() + _SETTLE_SECONDS
+        while fresh and time.monotonic() < deadline:
+            if not any(fault.scale_set in fresh for fault in detect(Snapshot(client, *LISTINGS))):
+                return
+            time.sleep(_LOOK_PAUSE_SECONDS)
 
 
 class _Detector:

@@ -125,7 +125,10 @@ def _wait_until_empty(client: KubeClient, timeout: float, outcome: Outcome) -> N
                 return
             terminal.warn(f"{error}; trying again")
         else:
-            if left.reopened or waited >= timeout or not any(left):
+            if not any(left):
+                terminal.say("Drained: no scale set takes jobs, and no runner is left")
+                return
+            if left.reopened or waited >= timeout:
                 _report_remaining(left, outcome)
                 return
             if waited >= next_report:
