@@ -8,9 +8,10 @@ import random
 import pytest
 import yaml
 
+from osdc.clients.kube import kinds
 from osdc.model import instances
 from osdc.model.quantities import GI
-from osdc.sandbox import jobs
+from osdc.sandbox import jobs, marks
 from tests.support import checking, fixes, projects
 from tests.support.sandbox_fixtures import sandbox_in
 
@@ -62,6 +63,9 @@ def runners_that_run(sandbox, runners, *options):
     assert result.exit_code == 0, result.stderr
     queued = jobs.queue(sandbox.client, runners, seconds=0)
     states = {job.name: job.state for job in jobs.wait(sandbox.client, queued)}
+    # Cancel the stuck ones, as a deploy that recreates a scale set waits for its jobs.
+    for job in queued:
+        sandbox.client.delete(kinds.CONFIG_MAP, job.name, marks.NAMESPACE)
     return {
         name for name, job in zip(runners, queued, strict=True) if states[job.name] == "succeeded"
     }

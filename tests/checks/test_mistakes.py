@@ -180,6 +180,7 @@ MISTAKES = [
     M("workload with an unknown label", "error workload-has-no-node", "Deployment", manifests_module(workload("Deployment", "nodeSelector: {team: x}")), "team=x"),
     M("workload too large", "error workload-has-no-node", "Job", manifests_module(workload("Job", memory="9Ti")), "lower its requests"),
     M("base node too small", "error base-node-too-small", "t3.micro", [(CLUSTERS, "defaults:\n", "defaults:\n  base_node_instance_type: t3.micro\n")]),
+    M("more Karpenters than base nodes", "error karpenter-replicas", "replicas", [(CLUSTERS, "  karpenter:\n", "  karpenter:\n    replicas: 4\n")], fixes=1),
     # Taints
     M("taint without a remover", "error taint-never-cleared", "NodePool", manifests_module(own_pool(GATED)), "no DaemonSet"),
     M("remover barred from the pool", "error taint-never-cleared", "DaemonSet", manifests_module(own_pool(GATED) + "---\n" + workload(pod="tolerations: [{key: mine, operator: Exists}]", about=CLEARS)), "does not tolerate the taint acme.io/boot"),

@@ -31,6 +31,7 @@ SAVED = {
     "UTF-16 big-endian without a mark": lambda text: text.encode("utf-16-be"),
     "UTF-32": lambda text: text.encode("utf-32"),
     "empty documents": lambda text: f"---\n# nothing\n---\n{text}---\n...\n".encode(),
+    "pasted from a web page": lambda text: text.replace(" ", "\N{NO-BREAK SPACE}").encode(),
     "no last line end": lambda text: text.rstrip().encode(),
     "trailing blanks": lambda text: text.replace("\n", " \t\n").encode(),
     "indented as a whole": lambda text: ("  " + text.replace("\n", "\n  ")).encode(),
@@ -99,6 +100,8 @@ def test_unquoted_versions_keep_their_digits(small_project):
 REFUSED = {
     "a tab": ("runner:\n\tname: x\n", 2, "tab"),
     "a conflict": ("runner:\n<<<<<<< HEAD\n  vcpu: 1\n=======\n", 2, "merge conflict"),
+    "a Markdown fence": ("```yaml\nrunner:\n```\n", 1, "Markdown fence"),
+    "nothing at all": ("", 1, "is empty"),
     "an open quote": ('runner:\n  name: "x\n', 3, "not valid YAML"),
     "a control character": ("runner:\n  name: \x07\n", 2, "control character"),
     "Latin-1": ("runner:\n  # größe\n".encode("latin-1"), 2, "UTF-8"),

@@ -63,11 +63,12 @@ def block_models() -> dict[str, type[Settings]]:
 
 def _clusters() -> Schema:
     blocks = block_models()
+    models: list[type[Settings]] = [ClusterSettings, *blocks.values()]
     found, shared = models_json_schema(
-        [(model, "validation") for model in (ClusterSettings, *blocks.values())],
+        [(model, "validation") for model in models],
         schema_generator=_AsWritten,
     )
-    refs = {model: cast(Schema, ref) for (model, _), ref in found.items()}
+    refs = {model: ref for (model, _), ref in found.items()}
     definitions = shared["$defs"]
 
     def definition(model: type[Settings]) -> Schema:

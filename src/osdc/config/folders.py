@@ -42,7 +42,8 @@ def read_mappings(path: Path, root: Path, problems: list[Finding]) -> list[Sourc
     """Return a file's documents. What cannot be read goes to `problems`."""
     name = shown(path, root)
     try:
-        text = text_files.read_text(path, name)
+        # Text that was copied from a web page has these, and YAML takes them for letters.
+        text = text_files.read_text(path, name).replace("\N{NO-BREAK SPACE}", " ")
         if "\t" in text:
             text = _IDLE_INDENT.sub(lambda indent: indent[0].expandtabs(), text)
         documents = yaml_reader.parse_documents(text, name, problems)
@@ -69,6 +70,11 @@ def overlooked_files(folder: Path, root: Path) -> list[Finding]:
         findings.append(
             Finding("file-not-read", "warning", message, fix, Origin(name, 1), (), name)
         )
+    for path in definition_files(folder):
+        if path.is_file() and not path.stat().st_size:
+            name, message = shown(path, root), "this file is empty, so it defines nothing"
+            fix, top = "restore its content, or delete it", Origin(name, 1)
+            findings.append(Finding("file-not-read", "warning", message, fix, top, (), name))
     return findings
 
 

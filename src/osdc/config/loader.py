@@ -101,8 +101,8 @@ class _Loader:
         """Return the file's top level, in which `defaults` and `clusters` are always mappings."""
         start = Origin(folders.shown(self._clusters_file, self._root), 1)
         top = SourceMap(start)
-        for key in _TOP_KEYS:
-            top.put(key, SourceMap(start), start)
+        for section in _TOP_KEYS:
+            top.put(section, SourceMap(start), start)
         document = self._only_document(start, problems)
         for written, value in document.items():
             origin = document.origins[written]

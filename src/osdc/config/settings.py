@@ -1,7 +1,7 @@
 """The base of every settings model, and validation that reports all problems together."""
 
 import re
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 from pydantic import (
     BaseModel,
@@ -66,8 +66,7 @@ class Settings(BaseModel):
 
     @property
     def source(self) -> SourceMap:
-        written: SourceMap = getattr(self, "_source", _NOWHERE)
-        return written
+        return cast(SourceMap, getattr(self, "_source", _NOWHERE))
 
     def origin(self, *path: str | int) -> Origin:
         """Return the line of a key, or of the nearest written key above it."""

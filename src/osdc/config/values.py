@@ -40,10 +40,12 @@ def matching(pattern: str, description: str) -> Form:
 
 def _flaw(text: str) -> str:
     """Name a character that looks like another, as pasted text has them."""
-    odd = next((character for character in text[:1024] if not character.isascii()), None)
-    return (
-        f"holds a {unicodedata.name(odd, 'special character').lower()}" if odd else "is not valid"
-    )
+    for character in text[:1024]:
+        if not character.isascii():
+            return (
+                f"holds U+{ord(character):04X} ({unicodedata.name(character, 'unnamed').lower()})"
+            )
+    return "is not valid"
 
 
 def _memory(value: Any) -> Any:

@@ -144,6 +144,8 @@ def _syntax_error(error: yaml.YAMLError, text: str, file: str) -> FindingsError:
         origin = Origin(file, number + 1)
         if "\t" in written[: len(written) - len(written.lstrip(" \t-"))]:
             return _invalid(origin, "the line is indented with a tab", "indent with spaces")
+        if written.startswith("```"):
+            return _invalid(origin, "the file holds a Markdown fence", "remove the ``` lines")
         if written.startswith(("<<<<<<<", "=======", ">>>>>>>")):
             return _invalid(origin, "the file holds a merge conflict", "resolve the conflict")
     cause = " ".join(filter(None, (getattr(error, part, "") for part in ("problem", "context"))))

@@ -41,6 +41,7 @@ RULES: tuple[Rule, ...] = (
     numa.cells_are_known,
     workloads.workloads_fit,
     workloads.controller_limits_hold_requests,
+    base_nodes.karpenter_has_a_node_per_replica,
     base_nodes.base_survives_a_lost_node,
     taints.startup_taints_get_cleared,
     identity.names_are_short_enough,

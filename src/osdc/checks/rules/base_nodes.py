@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 from osdc.checks.other_pods import free_base_node
-from osdc.checks.survey import ClusterView, Fault, each_cluster, line_or_default, warning
+from osdc.checks.survey import ClusterView, Fault, each_cluster, error, line_or_default, warning
 from osdc.model import resources, scheduling, wording
 from osdc.model.manifests import dig
 from osdc.model.resources import Resources
 from osdc.model.scheduling import NodeShape, PodShape
 from osdc.modules.bundle import Bundle
 from osdc.modules.eks.settings import BaseSettings
+from osdc.modules.karpenter.settings import KarpenterSettings
 
 _COUNT = "base_node_count"
 _MOST_PODS_PER_WORKLOAD = 1000
@@ -68,3 +69,22 @@ def base_survives_a_lost_node(view: ClusterView) -> Iterator[Fault]:
         fix = f"set base.{_COUNT}: {needed + 1}, or name a larger base_node_instance_type"
         finding = warning("base-capacity", settings.origin(_COUNT), _COUNT, message, fix)
         yield Fault(finding, cause=line_or_default(settings, _COUNT), badness=needed)
+
+
+@each_cluster
+def karpenter_has_a_node_per_replica(view: ClusterView) -> Iterator[Fault]:
+    if "karpenter" not in view.modules or "karpenter" in view.project.own_modules:
+        return
+    karpenter, base = view.cluster.settings(KarpenterSettings), view.cluster.settings(BaseSettings)
+    replicas, nodes = karpenter.replicas, base.base_node_count
+    if replicas > nodes:
+        message = (
+            f"karpenter.replicas is {replicas}, but its chart allows one per base node "
+            f"and {_COUNT} is {nodes}, so its deploy never gets ready"
+        )
+        fix = f"set base.{_COUNT}: {replicas}, or lower karpenter.replicas to {nodes}"
+        # The line that this cluster sets for itself is the likelier slip.
+        own_count = base.is_written(_COUNT) and not base.is_inherited(_COUNT)
+        at_count = own_count or not karpenter.is_written("replicas")
+        origin = base.origin(_COUNT) if at_count else karpenter.origin("replicas")
+        yield Fault(error("karpenter-replicas", origin, "replicas", message, fix), badness=-nodes)

@@ -65,22 +65,26 @@ class _Blame(NamedTuple):
     fix: str
 
 
-def _amount(resource: str, amount: int) -> str:
-    return resources.readable(resource, max(0, amount))
+def _figures(shortage: Shortage) -> tuple[str, str]:
+    """Write what is needed and what is free, finely enough to tell them apart."""
+    resource, amounts = shortage.cause, (shortage.needed, max(0, shortage.free))
+    needed, free = (resources.readable(resource, amount) for amount in amounts)
+    if needed == free and resource in ("memory", "disk"):
+        needed, free = (f"{amount // MI}Mi" for amount in amounts)
+    return needed, free
 
 
 def _needs(shortages: list[Shortage]) -> str:
-    return " and ".join(f"{_amount(s.cause, s.needed)} {_NOUNS[s.cause]}" for s in shortages)
+    return " and ".join(f"{_figures(s)[0]} {_NOUNS[s.cause]}" for s in shortages)
 
 
 def _leaves(offer: Offer, shortages: list[Shortage]) -> str:
-    left = " and ".join(_amount(shortage.cause, shortage.free) for shortage in shortages)
-    text = f"{offer.instance.name} leaves {left}"
+    text = f"{offer.instance.name} leaves {' and '.join(_figures(s)[1] for s in shortages)}"
     if any(shortage.cause == "memory" for shortage in shortages):
-        real = offer.node.allocatable.memory - offer.overhead.memory
+        real = max(0, offer.node.allocatable.memory - offer.overhead.memory)
         text += f" after {readable_bytes(offer.overhead.memory)} for DaemonSets"
         if offer.free.memory < real:
-            text += f", by Karpenter's estimate ({_amount('memory', real)} on the real node)"
+            text += f", by Karpenter's estimate ({readable_bytes(real)} on the real node)"
     return text
 
 
