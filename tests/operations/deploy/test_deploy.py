@@ -16,6 +16,7 @@ from osdc.model.errors import OsdcError
 from osdc.modules import objects
 from osdc.operations import audit, records
 from osdc.operations.deploy import lock, removal, settling
+from osdc.operations.deploy.apply import wait_until_established
 from osdc.operations.deploy.inventory import Inventory
 from osdc.operations.target import Target
 from tests.support import projects
@@ -290,6 +291,28 @@ spec:
 
     projects.create(small_project, "modules/mine/deploy.sh", "no first line").chmod(0o755)
     assert "check its #! line" in run("deploy-module", "west", "mine", code=1).stderr
+
+
+def test_an_object_whose_key_alone_changes_is_not_pruned(run, cluster, small_project):
+    names = {"kind": "Issuer", "plural": "issuers"}
+    version = {
+        "name": "v1",
+        "served": True,
+        "storage": True,
+        "schema": {"openAPIV3Schema": {"type": "object"}},
+    }
+    spec = {"group": "acme.io", "scope": "Cluster", "names": names, "versions": [version]}
+    cluster.client.apply(objects.manifest(*kinds.CRD[:2], "issuers.acme.io", spec=spec))
+    wait_until_established(cluster.client, "issuers.acme.io")
+    own_module(
+        small_project, manifest="{apiVersion: acme.io/v1, kind: Issuer, metadata: {name: i}}"
+    )
+    for namespace in ("one", "two"):
+        kustomization = f"namespace: {namespace}\nresources: [all.yaml]\n"
+        projects.create(small_project, "modules/mine/kubernetes/kustomization.yaml", kustomization)
+        run("deploy-module", "west", "mine")
+    assert cluster.client.get(cluster.client.kind("acme.io/v1", "Issuer"), "i")
+    assert [key.namespace for key in Inventory.read(cluster.client).of("mine").objects] == ["two"]
 
 
 def test_every_rejected_object_is_named_and_nothing_is_pruned(run, cluster, small_project):

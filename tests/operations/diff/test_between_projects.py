@@ -116,6 +116,19 @@ def test_deletions_are_spelt_out(small_project, diff):
     assert "This removes every node of 1 pool.\nThis deletes 1 scale set" in diff().stdout
 
 
+def test_what_a_deploy_alone_does_not_settle_is_never_called_harmless(small_project, diff):
+    projects.edit(small_project, "clusters.yaml", "10.10.0.0", "10.11.0.0")
+    projects.edit(small_project, "clusters.yaml", ", keda, buildkit]", "]")
+    text = diff().stdout
+    assert "- NodePool buildkit-amd64  [by remove-module]" in text
+    assert "leaves buildkit running until `osdc remove-module`" in text
+    assert ("`osdc plan`" in text, "harmless" in text, "removes every node" in text) == (
+        True,
+        False,
+        False,
+    )
+
+
 def test_a_git_ref_is_read_without_touching_the_work_tree(small_project):
     def git(*arguments):
         identity = ("-c", "user.name=t", "-c", "user.email=t@example.com")

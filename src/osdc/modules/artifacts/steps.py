@@ -12,9 +12,8 @@ from osdc.config.project import Cluster
 from osdc.model.instances import MACHINES
 from osdc.modules.artifacts.settings import ArtifactSettings
 from osdc.modules.facts import AGENT_IMAGE
+from osdc.modules.harbor.values import ECR_REGISTRY
 from osdc.modules.steps import StepContext
-
-REGISTRY_FACT = "ecr_registry"
 
 _AGENT_REPOSITORY = "osdc/agent"
 
@@ -57,7 +56,7 @@ def publish_agent_image(context: StepContext) -> dict[str, str]:
             registry.repository(_AGENT_REPOSITORY)
             if registry.crane.digest(image) is None:
                 _build(registry.crane, settings, image)
-    return {REGISTRY_FACT: registry.host, AGENT_IMAGE.name: image}
+    return {ECR_REGISTRY.name: registry.host, AGENT_IMAGE.name: image}
 
 
 def _build(session: crane.Crane, settings: ArtifactSettings, image: str) -> None:

@@ -18,9 +18,10 @@ from osdc.model.errors import OsdcError
 from osdc.model.manifests import dig
 from osdc.modules import objects
 from osdc.modules.artifacts.settings import ArtifactSettings
-from osdc.modules.artifacts.steps import REGISTRY_FACT, OwnRegistry, own_registry
+from osdc.modules.artifacts.steps import OwnRegistry, own_registry
 from osdc.modules.harbor import registries
 from osdc.modules.harbor.registries import NAMESPACE, PASSWORD_KEY, Registry
+from osdc.modules.harbor.values import ECR_REGISTRY
 from osdc.modules.steps import StepContext
 
 BASE_NODE_SECONDS = 600
@@ -60,7 +61,7 @@ def mirror_images(context: StepContext) -> dict[str, str]:
                 failures.append(f"{name}: {error}")
     if failures:
         raise OsdcError("\n".join(failures))
-    return {REGISTRY_FACT: registry.host}
+    return {ECR_REGISTRY.name: registry.host}
 
 
 def wait_for_base_nodes(context: StepContext) -> None:

@@ -8,6 +8,7 @@ from osdc.modules import facts, rendering
 from osdc.modules.actions import TofuRoot
 from osdc.modules.artifacts import steps as artifacts
 from osdc.modules.bundle import BASE
+from osdc.modules.harbor.values import ECR_REGISTRY
 from osdc.operations import guard
 from osdc.operations.deploy import gates
 from osdc.operations.deploy.request import DeployOptions
@@ -63,6 +64,6 @@ def gather(
         gates.stop_on_errors(preflight.check_github_secret(target.client, cluster))
     if not _includes_base_root(options):
         rollout.take(roots.read_outputs(project, cluster, _base_root(project, cluster)))
-    host = rollout.facts.known.get(artifacts.REGISTRY_FACT)
+    host = rollout.facts.known.get(ECR_REGISTRY.name)
     if host and any(module.name == "artifacts" for module in rollout.modules):
         rollout.expect({facts.AGENT_IMAGE.name: artifacts.agent_image(cluster, host)})

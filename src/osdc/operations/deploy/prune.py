@@ -1,10 +1,12 @@
 """Delete what a module once applied and the cluster's render no longer holds."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from osdc.clients import terminal
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
+from osdc.clients.kube.errors import KindMissing
 from osdc.model import names
 from osdc.model.errors import OsdcError
 from osdc.model.manifests import ObjectKey, dig
@@ -21,21 +23,43 @@ _MASS_COUNT = 5
 _MASS_SHARE = 0.25
 
 
-def prunable(inventory: Inventory, bundle: Bundle, module: str) -> list[Versioned]:
-    rendered = {ObjectKey.of(manifest) for manifest in bundle.objects}
+def _surplus(inventory: Inventory, bundle: Bundle, module: str) -> list[Versioned]:
+    """Return the recorded keys that the render lacks. A sandbox records provided workloads too."""
     # While a name is unknown, any recorded object of that kind may be the one that it stands for.
-    kept_kinds = NEVER_PRUNED | {key.kind for key in rendered if PLACEHOLDER in key.name}
-    recorded = inventory.of(module).objects
+    kept_kinds = NEVER_PRUNED | {key.kind for key in bundle.origins if PLACEHOLDER in key.name}
     return [
-        (e.api_version, key)
-        for key, e in recorded.items()
-        if key not in rendered and key.kind not in kept_kinds
+        (entry.api_version, key)
+        for key, entry in inventory.of(module).objects.items()
+        if key not in bundle.origins and key.kind not in kept_kinds
     ]
+
+
+def _rendered_under_another_key(client: KubeClient, bundle: Bundle, old: Versioned) -> bool:
+    """kustomize puts a namespace on any kind that it does not know, and the server ignores it."""
+    api_version, key = old
+    namespaces = {
+        k.namespace or "default"
+        for k in bundle.origins
+        if k._replace(namespace=key.namespace) == key
+    }
+    with suppress(KindMissing):
+        return bool(namespaces) and (
+            (key.namespace or "default") in namespaces
+            or not client.kind(api_version, key.kind).namespaced
+        )
+    return False
+
+
+def prunable(
+    client: KubeClient, inventory: Inventory, bundle: Bundle, module: str
+) -> list[Versioned]:
+    surplus = _surplus(inventory, bundle, module)
+    return [old for old in surplus if not _rendered_under_another_key(client, bundle, old)]
 
 
 def refuse_mass_deletion(inventory: Inventory, bundle: Bundle, modules: Iterable[str]) -> None:
     for module in modules:
-        doomed = [key.kind for _, key in prunable(inventory, bundle, module)]
+        doomed = [key.kind for _, key in _surplus(inventory, bundle, module)]
         recorded = [key.kind for key in inventory.of(module).objects]
         for kind, plural in ((kinds.NODE_POOL.name, "pools"), (kinds.SCALE_SET.name, "scale sets")):
             count, of = doomed.count(kind), recorded.count(kind)
@@ -48,17 +72,17 @@ def refuse_mass_deletion(inventory: Inventory, bundle: Bundle, modules: Iterable
 
 def prune(client: KubeClient, inventory: Inventory, bundle: Bundle, modules: Iterable[str]) -> int:
     """Return how many objects were deleted."""
-    doomed = {module: prunable(inventory, bundle, module) for module in modules}
-    for module, objects in doomed.items():
-        if taint := _still_needed_remover(client, objects):
+    doomed = {module: prunable(client, inventory, bundle, module) for module in modules}
+    for module in list(doomed):
+        if taint := _still_needed_remover(client, doomed[module]):
             terminal.warn(f"{module} is not pruned yet: pools still set {taint}; deploy them first")
-            objects.clear()
+            del doomed[module]
     everything = [o for objects in doomed.values() for o in objects]
     for _, key in everything:
         terminal.say(f"Deleting {key}")
     removal.delete_objects(client, everything, wait_for_pools=False)
-    for module, objects in doomed.items():
-        for _, key in objects:
+    for module in doomed:
+        for _, key in _surplus(inventory, bundle, module):
             del inventory.of(module).objects[key]
     _hand_over_moved(inventory, bundle)
     for module in inventory.modules:

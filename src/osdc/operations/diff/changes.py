@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from osdc.model.manifests import Manifest, ObjectKey, dig
 from osdc.modules import objects
 from osdc.modules.actions import HelmRelease, TofuRoot
-from osdc.modules.bundle import Bundle
+from osdc.modules.bundle import Bundle, ModuleBundle
 from osdc.operations.deploy import placeholders
 from osdc.operations.deploy.prune import NEVER_PRUNED
 from osdc.operations.diff import effects, fields
@@ -32,6 +32,8 @@ class Change:
     fields: tuple[FieldChange, ...] = ()
     effect: Effect = "none"
     pools: tuple[PoolImpact, ...] = ()
+    unlisted_module: str = ""
+    """Set on a deletion that a deploy leaves to `remove-module`."""
 
     def to_json(self) -> dict[str, object]:
         return {
@@ -42,6 +44,7 @@ class Change:
             "fields": [field.path for field in self.fields],
             "effect": self.effect,
             "pools": [impact._asdict() for impact in self.pools],
+            "unlisted_module": self.unlisted_module or None,
         }
 
 
@@ -98,28 +101,32 @@ def release_manifest(release: HelmRelease) -> Manifest:
     )
 
 
-def _comparables(bundle: Bundle) -> Iterator[Manifest]:
-    for module in bundle.modules:
-        yield from module.objects
-        for action in module.actions:
-            if isinstance(action, HelmRelease):
-                yield release_manifest(action)
-            elif isinstance(action, TofuRoot):
-                yield objects.manifest(
-                    "osdc.io/v1", "TofuRoot", action.name, variables=dict(action.variables)
-                )
+def _comparables(module: ModuleBundle) -> Iterator[Manifest]:
+    yield from module.objects
+    for action in module.actions:
+        if isinstance(action, HelmRelease):
+            yield release_manifest(action)
+        elif isinstance(action, TofuRoot):
+            yield objects.manifest(
+                "osdc.io/v1", "TofuRoot", action.name, variables=dict(action.variables)
+            )
 
 
-def _by_key(manifests: Iterable[Manifest]) -> dict[ObjectKey, Manifest]:
-    return {ObjectKey.of(manifest): manifest for manifest in manifests}
+def _by_key(modules: Iterable[ModuleBundle]) -> dict[ObjectKey, tuple[str, Manifest]]:
+    return {ObjectKey.of(m): (module.name, m) for module in modules for m in _comparables(module)}
 
 
 def between(before: Bundle | None, after: Bundle) -> list[Change]:
     """Compare two renders. `before` is None for a cluster that is new."""
-    old, new = _by_key(_comparables(before) if before else ()), _by_key(_comparables(after))
+    old, new = _by_key(before.modules if before else ()), _by_key(after.modules)
     found = [
-        update(old[key], manifest, after) if key in old else Change("create", key)
-        for key, manifest in new.items()
+        update(old[key][1], manifest, after) if key in old else Change("create", key)
+        for key, (_, manifest) in new.items()
     ]
-    gone = [deletion(key) for key in old if key not in new and key.kind not in NEVER_PRUNED]
+    listed = {module.name for module in after.modules}
+    gone = [
+        deletion(key) if module in listed else Change("delete", key, unlisted_module=module)
+        for key, (module, _) in old.items()
+        if key not in new and key.kind not in NEVER_PRUNED
+    ]
     return [*filter(None, found), *gone]

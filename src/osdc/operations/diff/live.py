@@ -45,7 +45,9 @@ def object_changes(
         for module in modules
         for m in module.objects
     ]
-    doomed = [o for module in modules for o in prune.prunable(inventory, bundle, module.name)]
+    doomed = [
+        o for module in modules for o in prune.prunable(client, inventory, bundle, module.name)
+    ]
     live.cover([*((m["apiVersion"], ObjectKey.of(m)) for _, m in wanted), *doomed])
     found, existing = [], []
     for module, manifest in wanted:

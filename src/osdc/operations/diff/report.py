@@ -26,12 +26,14 @@ def _node_sentence(verb: str, changes: Sequence[Change]) -> list[str]:
 
 def consequences(changes: Sequence[Change]) -> list[str]:
     """Say in a few phrases what the changes do to a running fleet, the worst first."""
-    deleted = [change for change in changes if change.action == "delete"]
+    deleted = [c for c in changes if c.action == "delete" and not c.unlisted_module]
+    deleted_kinds = Counter(change.key.kind for change in deleted)
+    unlisted = dict.fromkeys(filter(None, (change.unlisted_module for change in changes)))
     effects = Counter(change.effect for change in changes)
     counted = (
         (
             "deletes {}, whose jobs will no longer be taken",
-            sum(c.key.kind == "AutoscalingRunnerSet" for c in deleted),
+            deleted_kinds.pop("AutoscalingRunnerSet", 0),
             "scale set",
         ),
         (
@@ -41,27 +43,33 @@ def consequences(changes: Sequence[Change]) -> list[str]:
         ),
         ("restarts {}; running jobs go on", effects["restarts-listener"], "listener"),
         ("rolls the pods of {}", effects["rolls-pods"], "workload"),
+        ("deletes {}", deleted_kinds.total() - deleted_kinds["NodePool"], "supporting object"),
     )
     return [
         *_node_sentence("replaces", [change for change in changes if change.action != "delete"]),
         *_node_sentence("removes", deleted),
         *(phrase.format(wording.count(number, noun)) for phrase, number, noun in counted if number),
+        *(f"leaves {module} running until `osdc remove-module`" for module in unlisted),
     ]
 
 
 def _summary(changes: Sequence[Change]) -> list[str]:
     actions = Counter(change.action for change in changes)
     counts = ", ".join(f"{actions[action]} to {action}" for action in _SIGNS)
-    effects = consequences(changes) or ["is harmless: no node, listener or pod is replaced"]
+    effects = consequences(changes)
+    if any(change.key.kind == "TofuRoot" and change.action == "update" for change in changes):
+        effects.append("changes OpenTofu's variables; `osdc plan` shows what that does in AWS")
+    effects = effects or ["is harmless: no node, listener or pod is replaced"]
     return [f"{counts}.", *(f"This {effect}." for effect in effects)]
 
 
 def _effect(change: Change) -> str:
+    if change.unlisted_module:
+        return "by remove-module"
     known = [impact for impact in change.pools if impact.nodes is not None]
     if not known:
-        return (
-            "harmless" if change.effect == "none" and change.action == "update" else change.effect
-        )
+        harmless = (change.effect, change.action) == ("none", "update")
+        return "harmless" if harmless and change.key.kind != "TofuRoot" else change.effect
     nodes = wording.count(sum(impact.nodes or 0 for impact in known), "node")
     return f"{change.effect}: {nodes}, {sum(impact.at_once or 0 for impact in known)} at once"
 
