@@ -361,7 +361,10 @@ def test_a_scheduler_without_its_config_is_logged_and_not_started(sandbox, clien
 
 def test_a_job_outlives_a_crash_of_the_whole_sandbox(sandbox, client):
     job = running(client, CPU)
-    sandbox.plane.processes.stop(sandbox.plane.processes.running().keys() - {"watchman"})
+    processes = sandbox.plane.processes
+    # Killed outright, they would take their coverage data with them. They store nothing else.
+    processes.stop(["stand-ins"], grace_seconds=60)
+    processes.stop(processes.running().keys() - {"watchman"})
     assert "has stopped" in command(sandbox, CPU).stderr
 
     assert (

@@ -1,8 +1,6 @@
 """`sandbox up`, `kubeconfig` and `down`, on the real programs."""
 
-import os
 import shutil
-import signal
 import socket
 import stat
 import subprocess
@@ -105,9 +103,7 @@ def test_up_recovers_from_a_crash_with_its_objects_even_if_the_port_is_taken(pla
         client.apply(NOTE)
         port = int(client.server.rpartition(":")[2])
     old = plane.processes.running()
-    for program in (control_plane.ETCD, control_plane.API_SERVER):
-        os.kill(old[program], signal.SIGKILL)
-        eventually(lambda program=program: not alive(old[program]))
+    plane.processes.stop([control_plane.ETCD, control_plane.API_SERVER])
     assert "has stopped" in command(plane.root, "kubeconfig").stderr
 
     with socket.create_server(("127.0.0.1", port)):

@@ -38,15 +38,30 @@ def _holder(pid_file: TextIO) -> int | None:
     return None
 
 
+def _wait_while(condition: Callable[[], bool], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while condition() and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+
+
+def _lingers(pid: int) -> bool:
+    """A dying process can lose its lock before its port. Only Linux lets us see that."""
+    try:
+        status = Path(f"/proc/{pid}/status").read_text()
+    except OSError:
+        return False
+    return not ("State:\tZ" in status and "Threads:\t1\n" in status)
+
+
 def _end(pid_files: Sequence[TextIO], grace_seconds: float) -> None:
+    pids = list(filter(None, map(_holder, pid_files)))
     steps = [(signal.SIGTERM, grace_seconds)] if grace_seconds else []
     for number, patience in (*steps, (signal.SIGKILL, _KILL_SECONDS)):
         for pid in filter(None, map(_holder, pid_files)):
             with suppress(ProcessLookupError):
                 os.kill(pid, number)
-        deadline = time.monotonic() + patience
-        while any(map(_holder, pid_files)) and time.monotonic() < deadline:
-            time.sleep(_POLL_SECONDS)
+        _wait_while(lambda: any(map(_holder, pid_files)), patience)
+    _wait_while(lambda: any(map(_lingers, pids)), _KILL_SECONDS)
 
 
 class Processes:
