@@ -6,7 +6,7 @@ from typing import NamedTuple
 from osdc.clients import grpc
 
 # Field numbers of k8s.io/cri-api.
-_LISTED = _SPEC = _SPEC_NAME = 1
+_LISTED = _SPEC = _SPEC_NAME = _PULLED_REF = 1
 _IMAGE_ID, _IMAGE_TAGS, _IMAGE_DIGESTS, _IMAGE_SIZE, _IMAGE_PINNED = 1, 2, 3, 4, 8
 _CONTAINER_SPEC, _CONTAINER_IMAGE_REF, _CONTAINER_IMAGE_ID = 4, 5, 10
 
@@ -44,6 +44,12 @@ class ContainerRuntime:
             for spec in fields[_CONTAINER_SPEC]:
                 used += grpc.decode_fields(spec)[_SPEC_NAME]
         return {name.decode() for name in used}
+
+    def pull_image(self, name: str) -> str:
+        """Return the id of the image."""
+        spec = grpc.encode_field(_SPEC_NAME, name.encode())
+        answer = self._call("ImageService/PullImage", grpc.encode_field(_SPEC, spec))
+        return str(grpc.decode_fields(answer)[_PULLED_REF][0].decode())
 
     def remove_image(self, image_id: str) -> None:
         spec = grpc.encode_field(_SPEC_NAME, image_id.encode())

@@ -12,16 +12,20 @@ from osdc.modules.actions import Script
 _STANDARD_ERROR = 2
 
 
-def run_script(
-    script: Script, project: Project, cluster: Cluster, kubeconfig: Path, *, force: bool
-) -> None:
-    variables = {
+def environment(project: Project, kubeconfig: Path) -> dict[str, str]:
+    """Return the variables that a user's scripts and tests can rely on."""
+    return {
         "OSDC_ROOT": str(project.root),
         "OSDC_UPSTREAM": str(Path(osdc.__file__).parent),
         "CLUSTERS_YAML": str(project.clusters_file),
         "KUBECONFIG": str(kubeconfig),
-        **({"HELM_FORCE_UPGRADE": "1"} if force else {}),
     }
+
+
+def run_script(
+    script: Script, project: Project, cluster: Cluster, kubeconfig: Path, *, force: bool
+) -> None:
+    variables = environment(project, kubeconfig) | ({"HELM_FORCE_UPGRADE": "1"} if force else {})
     try:
         code = subprocess.run(
             [script.path, cluster.id, cluster.name, cluster.region],

@@ -1,0 +1,126 @@
+"""Smoke checks of the scale sets, beyond their match with the definitions."""
+
+from collections.abc import Iterator
+
+import yaml
+
+from osdc.model import names, wording
+from osdc.model.manifests import Manifest, ObjectKey, dig
+from osdc.modules.arc.settings import ArcSettings
+from osdc.modules.arc_runners import resolve
+from osdc.modules.smoke import Problem, Skipped, SmokeContext, missing_secrets, strays
+
+_KIND = "AutoscalingRunnerSet"
+_PLACEMENT = {
+    "nodeSelector": {},
+    "affinity": {},
+    "tolerations": [],
+    "schedulerName": "default-scheduler",
+}
+
+
+def _defined(context: SmokeContext) -> dict[str, Manifest]:
+    if not (rendered := context.rendered(_KIND)):
+        raise Skipped("the module defines no runner")
+    return {scale_set["metadata"]["name"]: scale_set for scale_set in rendered}
+
+
+def _container(pod: Manifest | None, name: str) -> Manifest:
+    return next((c for c in dig(pod, "spec", "containers", default=()) if c["name"] == name), {})
+
+
+def stale_runners(context: SmokeContext) -> Iterator[Problem]:
+    yield from strays(context, _KIND, names.RUNNER_NAMESPACE)
+    yield from strays(context, "ConfigMap", names.RUNNER_NAMESPACE)
+
+
+def github_secret(context: SmokeContext) -> Iterator[Problem]:
+    context.live.require_eks("GitHub")
+    wanted = (scale_set["spec"]["githubConfigSecret"] for scale_set in _defined(context).values())
+    fix = "create it with the GitHub App's id, installation id and private key"
+    yield from missing_secrets(context, names.RUNNER_NAMESPACE, wanted, fix)
+
+
+def listeners(context: SmokeContext) -> Iterator[Problem]:
+    defined, live = _defined(context), context.live.objects(_KIND, names.RUNNER_NAMESPACE)
+    for name, scale_set in defined.items():
+        key = ObjectKey.of(scale_set)
+        if name not in live:
+            yield Problem(f"{name} has no listener, as its scale set is missing", key=key)
+        elif dig(live[name], "status", "phase") == "Outdated":
+            yield Problem(
+                f"GitHub refuses the runner of {name}", "deploy a newer runner image", key
+            )
+    for fault in context.live.arc_faults():
+        if fault.subject in defined:
+            key = ObjectKey.of(defined[fault.subject])
+            yield Problem(fault.message, fault.fix, key, rolling=fault.severity == "note")
+
+
+def listener_environment(context: SmokeContext) -> Iterator[Problem]:
+    """A listener that ARC failed to replace goes on with the old values."""
+    defined, live = _defined(context), context.live
+    pods, compared = live.objects("Pod", names.ARC_NAMESPACE), False
+    for name, listener in live.objects("AutoscalingListener", names.ARC_NAMESPACE).items():
+        owner = dig(listener, "spec", "autoscalingRunnerSetName")
+        if owner not in defined or name not in pods:
+            continue
+        compared = True
+        wanted = _container(defined[owner]["spec"]["listenerTemplate"], "listener")["env"]
+        env = _container(pods[name], "listener").get("env", ())
+        actual = {variable["name"]: variable.get("value", "") for variable in env}
+        if wrong := [v["name"] for v in wanted if actual.get(v["name"]) != v.get("value", "")]:
+            yield Problem(
+                f"the listener {name} runs with another {wording.listing(wrong)} than is defined",
+                f"kubectl -n {names.ARC_NAMESPACE} delete autoscalinglistener {name}",
+                ObjectKey.of(defined[owner]),
+            )
+    if not compared:
+        raise Skipped("no listener has a pod")
+
+
+def placeholder_placement(context: SmokeContext) -> Iterator[Problem]:
+    """Room that a placeholder holds on other nodes than the job's is paid for and never used."""
+    live, compared = context.live, False
+    for scale_set in resolve.scale_sets(context.project, context.cluster):
+        name = f"warm-job-{scale_set.slug}"
+        warm = live.objects("Deployment", names.RUNNER_NAMESPACE).get(name)
+        hook = live.objects("ConfigMap", names.RUNNER_NAMESPACE).get(scale_set.hook_config_map)
+        if scale_set.module != context.module.name or not warm or not hook:
+            continue
+        compared = True
+        try:
+            job = yaml.safe_load(dig(hook, "data", names.JOB_TEMPLATE_FILE, default=""))
+        except yaml.YAMLError:
+            job = None
+        if differing := [
+            field
+            for field, unset in _PLACEMENT.items()
+            if dig(job, "spec", field, default=unset)
+            != dig(warm, "spec", "template", "spec", field, default=unset)
+        ]:
+            yield Problem(f"{name} and its job pods differ in {wording.listing(differing)}")
+    if not compared:
+        raise Skipped("no runner has placeholders of ours")
+
+
+def runner_image_lock(context: SmokeContext) -> Iterator[Problem]:
+    if context.cluster.settings(ArcSettings).runner_image_tag:
+        raise Skipped("arc.runner_image_tag pins the runner's image")
+    context.live.require_eks("GitHub")
+    locked, defined = context.live.locked_runner_images(), _defined(context)
+    for name, scale_set in context.live.objects(_KIND, names.RUNNER_NAMESPACE).items():
+        image = _container(dig(scale_set, "spec", "template"), "runner").get("image")
+        if name in defined and image not in locked:
+            message = f"{name} runs {image}, which the runner image lock does not hold"
+            yield Problem(message, key=ObjectKey.of(scale_set))
+
+
+CHECKS = (
+    stale_runners,
+    github_secret,
+    listeners,
+    listener_environment,
+    placeholder_placement,
+    runner_image_lock,
+)

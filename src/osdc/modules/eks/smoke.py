@@ -1,0 +1,84 @@
+"""Smoke checks of the EKS cluster, its add-ons and its base nodes."""
+
+from collections.abc import Iterator
+
+from osdc.model import names, wording
+from osdc.model.manifests import Manifest, dig
+from osdc.modules.eks.settings import BaseSettings
+from osdc.modules.smoke import Problem, SmokeContext, condition
+
+_ADDONS = ("vpc-cni", "kube-proxy", "coredns", "aws-ebs-csi-driver")
+_CNI_SWITCHES = ("ENABLE_IPv6", "ENABLE_PREFIX_DELEGATION", "ENABLE_V4_EGRESS")
+_ABSENT = "ResourceNotFoundException"
+
+
+def _described(context: SmokeContext) -> Manifest:
+    return dict(context.live.aws("eks", "describe_cluster", name=context.cluster.name)["cluster"])
+
+
+def eks_cluster(context: SmokeContext) -> Iterator[Problem]:
+    found = _described(context)
+    for what, actual, wanted in (
+        ("status", found.get("status"), "ACTIVE"),
+        ("version", found.get("version"), context.cluster.settings(BaseSettings).eks_version),
+        ("IP family", dig(found, "kubernetesNetworkConfig", "ipFamily"), "ipv6"),
+    ):
+        if actual != wanted:
+            yield Problem(f"the EKS cluster's {what} is {actual}, not {wanted}")
+
+
+def oidc_provider(context: SmokeContext) -> Iterator[Problem]:
+    issuer = dig(_described(context), "identity", "oidc", "issuer", default="")
+    listed = context.live.aws("iam", "list_open_id_connect_providers")
+    known = {f"https://{p['Arn'].partition('/')[2]}" for p in listed["OpenIDConnectProviderList"]}
+    if issuer not in known:
+        yield Problem(f"IAM has no OIDC provider for {issuer}, so no pod can assume a role")
+
+
+def addons(context: SmokeContext) -> Iterator[Problem]:
+    for name in _ADDONS:
+        found = context.live.aws(
+            "eks", "describe_addon", _ABSENT, clusterName=context.cluster.name, addonName=name
+        )
+        if (status := dig(found, "addon", "status", default="missing")) != "ACTIVE":
+            yield Problem(f"the add-on {name} is {status}")
+
+
+def pod_network(context: SmokeContext) -> Iterator[Problem]:
+    context.live.require_eks("the VPC CNI")
+    daemon_set = context.live.objects("DaemonSet", "kube-system").get("aws-node")
+    containers = dig(daemon_set, "spec", "template", "spec", "containers", default=())
+    on = {e["name"] for c in containers for e in c.get("env", ()) if e.get("value") == "true"}
+    if off := [name for name in _CNI_SWITCHES if name not in on]:
+        yield Problem(f"the VPC CNI does not have {wording.listing(off)} set to true")
+
+
+def coredns_spread(context: SmokeContext) -> Iterator[Problem]:
+    live = context.live
+    live.require_eks("the CoreDNS add-on")
+    pod = dig(live.objects("Deployment", "kube-system").get("coredns"), "spec", "template", "spec")
+    spread = {c["topologyKey"] for c in dig(pod, "topologySpreadConstraints", default=())}
+    for key in sorted({"topology.kubernetes.io/zone", "kubernetes.io/hostname"} - spread):
+        yield Problem(f"CoreDNS is not spread over {key}")
+    if "coredns" not in live.objects("PodDisruptionBudget", "kube-system"):
+        yield Problem("CoreDNS has no PodDisruptionBudget")
+
+
+def base_nodes(context: SmokeContext) -> Iterator[Problem]:
+    wanted = context.cluster.settings(BaseSettings).base_node_count
+    nodes = {
+        name: node
+        for name, node in context.live.objects("Node").items()
+        if names.BASE_NODE_LABELS.items() <= dig(node, "metadata", "labels", default={}).items()
+    }
+    ready = sum(condition(node, "Ready").get("status") == "True" for node in nodes.values())
+    if ready < wanted:
+        fix = "kubectl describe nodes -l role=base-infrastructure, and see the node group's health"
+        yield Problem(f"{ready} of {wanted} base nodes are ready", fix)
+    for name, node in nodes.items():
+        if all(t["key"] != names.BASE_TAINT for t in dig(node, "spec", "taints", default=())):
+            fix = f"kubectl taint node {name} {names.BASE_TAINT}=true:NoSchedule"
+            yield Problem(f"the base node {name} lacks the taint {names.BASE_TAINT}", fix)
+
+
+CHECKS = (eks_cluster, oidc_provider, addons, pod_network, coredns_spread, base_nodes)

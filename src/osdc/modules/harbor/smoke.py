@@ -1,0 +1,29 @@
+"""Smoke checks of what Harbor needs in order to start again."""
+
+from collections.abc import Iterator
+
+from osdc.modules.harbor import registries
+from osdc.modules.smoke import Problem, SmokeContext, missing_secrets
+
+
+def harbor_secrets(context: SmokeContext) -> Iterator[Problem]:
+    context.live.require_eks("AWS")
+    wanted = (registries.ADMIN_SECRET, registries.DATABASE_SECRET, registries.S3_SECRET)
+    yield from missing_secrets(context, registries.NAMESPACE, wanted)
+
+
+def image_mirrors(context: SmokeContext) -> Iterator[Problem]:
+    for name in registries.BOOTSTRAP_IMAGES:
+        repository, tag = f"{registries.MIRROR_PATH}/{name}", registries.IMAGE_TAG
+        found = context.live.aws(
+            "ecr",
+            "batch_get_image",
+            "RepositoryNotFoundException",
+            repositoryName=repository,
+            imageIds=[{"imageTag": tag}],
+        )
+        if not found or not found["images"]:
+            yield Problem(f"ECR lacks {repository}:{tag}, so Harbor cannot start on a new node")
+
+
+CHECKS = (harbor_secrets, image_mirrors)

@@ -1,0 +1,13 @@
+"""Smoke check of the pools, beyond their match with the definitions."""
+
+from collections.abc import Iterator
+
+from osdc.modules.smoke import Problem, SmokeContext, strays
+
+
+def stale_pools(context: SmokeContext) -> Iterator[Problem]:
+    yield from strays(context, "NodePool")
+    yield from strays(context, "EC2NodeClass")
+
+
+CHECKS = (stale_pools,)
