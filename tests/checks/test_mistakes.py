@@ -181,6 +181,7 @@ MISTAKES = [
     M("workload too large", "error workload-has-no-node", "Job", manifests_module(workload("Job", memory="9Ti")), "lower its requests"),
     M("base node too small", "error base-node-too-small", "t3.micro", [(CLUSTERS, "defaults:\n", "defaults:\n  base_node_instance_type: t3.micro\n")]),
     M("more Karpenters than base nodes", "error karpenter-replicas", "replicas", [(CLUSTERS, "  karpenter:\n", "  karpenter:\n    replicas: 4\n")], fixes=1),
+    M("nothing for BuildKit to render", "error buildkit-nodes", "arm64_instance_types", [(CLUSTERS, "\n      m7gd.16xlarge: 4", " {}")]),
     # Taints
     M("taint without a remover", "error taint-never-cleared", "NodePool", manifests_module(own_pool(GATED)), "no DaemonSet"),
     M("remover barred from the pool", "error taint-never-cleared", "DaemonSet", manifests_module(own_pool(GATED) + "---\n" + workload(pod="tolerations: [{key: mine, operator: Exists}]", about=CLEARS)), "does not tolerate the taint acme.io/boot"),
@@ -344,6 +345,14 @@ def test_the_numbers_are_those_of_the_tightest_cluster(small_project):
         for chosen in ((), ("east",), ("west",))
     ]
     assert messages[0] == messages[2] != messages[1]
+
+
+def test_a_near_miss_is_written_finely_enough_to_see_it(small_project):
+    (offer,) = (o for o in projects.render(small_project).offers if o.pool.fleet == "r7g")
+    free = offer.free.memory // 2**20
+    (finding,) = checking.findings_from(small_project, (ARM, "463Gi", f"{free + 1}Mi"))
+    assert f"needs {free + 1}Mi" in finding.message
+    assert f"leaves {free}Mi" in finding.message
 
 
 def test_the_advised_number_of_base_nodes_is_the_smallest_that_works(small_project):

@@ -45,5 +45,5 @@ def regions_exist(view: ClusterView) -> Iterator[Finding]:
     ]
     for region, origin in written:
         if region not in REGIONS:
-            fix = f"{wording.suggest(region, REGIONS)} If it is new, add it to check.ignore"
+            fix = f"{wording.suggest(region, REGIONS)} (a new region can go in check.ignore)"
             yield error("unknown-region", origin, region, f"AWS has no region {region}", fix)
