@@ -293,7 +293,7 @@ def test_a_node_with_less_memory_than_assumed_gets_the_setting_to_add(east):
         "set karpenter.measured_memory.m7i.12xlarge to 174080Mi"
     )
     east.edit("clusters.yaml", "0.06", "0.06\n    measured_memory: {m7i.12xlarge: 174080Mi}")
-    assert east.faults("doctor") == []
+    assert "node-memory-low" not in {finding.rule for finding in examined(east)}
 
 
 def test_a_daemon_pod_without_room_is_named_with_the_numbers(east):

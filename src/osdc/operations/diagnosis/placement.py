@@ -71,7 +71,7 @@ def steps(case: Case, applicant: Applicant) -> Iterator[Step]:
     if usable and not found:
         yield (
             f"{applicant.name} fits {taint_checks.named('pool', list(pools))}; "
-            f"{len(open_nodes)} of {len(nodes)} live nodes have room for it now"
+            f"live nodes with room: {len(open_nodes)} of {len(nodes)}"
         )
 
 
