@@ -56,7 +56,7 @@ def test_a_root_is_valid_and_passes_tflint_and_its_own_tests(exported, name):
     assert run("tflint", "--no-color", cwd=folder) == ""
     run("tofu", "init", "-backend=false", f"-plugin-dir={tofu.provider_mirror('aws')}", cwd=folder)
     assert json.loads(run("tofu", "validate", "-json", cwd=folder))["diagnostics"] == []
-    # The others have nothing that moto lacks, and are applied there.
+    # The others have nothing that moto lacks, and run there.
     if (tests := Path(__file__).with_name("terraform") / f"{name}.tftest.hcl").exists():
         shutil.copy(tests, folder)
         report = programs.run("tofu", ["test", "-no-color"], cwd=folder, timeout=600, ok=(0, 1))

@@ -39,6 +39,8 @@ IMAGES = [
 ACCESS = r"/clusters/([^/]+)/access-entries"
 RESERVATIONS = """<DescribeCapacityReservationsResponse><capacityReservationSet><item>{}</item>
 </capacityReservationSet></DescribeCapacityReservationsResponse>"""
+NO_CREDENTIALS = """<ListServiceSpecificCredentialsResponse><ListServiceSpecificCredentialsResult/>
+</ListServiceSpecificCredentialsResponse>"""
 EC2_ERROR = (
     "<Response><Errors><Error><Code>{}</Code><Message>no</Message></Error></Errors></Response>"
 )
@@ -83,6 +85,8 @@ class Supplement:
             return self.eks(request, body)
         if b"Action=DescribeCapacityReservations" in body:
             return self.reservation(parse_qs(body.decode())["CapacityReservationId.1"][0])
+        if b"Action=ListServiceSpecificCredentials" in body:
+            return Response(NO_CREDENTIALS)
         return self.forward(request, body)
 
     def forward(self, request, body):

@@ -162,6 +162,9 @@ def test_destroy_leaves_only_the_state_and_can_be_run_again(outputs, folder, mod
         ImageId="ami-1", MinCount=1, MaxCount=1, SubnetId=subnet, TagSpecifications=tags
     )
     module_aws.client("s3").put_object(Bucket=f"{NAME}-harbor-registry", Key="layer", Body=b"x")
+    # As after a destroy that stopped halfway. It also spares the provider's pause of 130 s.
+    sqs = module_aws.client("sqs")
+    sqs.delete_queue(QueueUrl=sqs.get_queue_url(QueueName=f"{NAME}-karpenter")["QueueUrl"])
     command = ("-C", folder, "destroy", "east", "--unreachable", "--empty-harbor-bucket")
 
     result = projects.osdc(*command, "--format", "json", env=BOTH_YES)
