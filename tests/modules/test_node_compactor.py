@@ -40,6 +40,13 @@ def test_two_replicas_roll_and_are_evicted_one_at_a_time(small_project):
     assert (budget["selector"], budget["maxUnavailable"]) == (spec["selector"], 1)
 
 
+def test_the_pools_carry_the_label_that_the_compactor_looks_for(small_project):
+    configure(small_project, "nodepool_label: acme.io/compacted")
+    bundle = render(small_project)
+    label = env_of(container_of(bundle))["COMPACTOR_NODEPOOL_LABEL"]
+    assert any(p["metadata"]["labels"].get(label) == "true" for p in bundle.of_kind("NodePool"))
+
+
 def test_it_knows_placeholders_by_the_label_that_they_are_rendered_with():
     assert records.PLACEHOLDER == placeholders.LABEL
 

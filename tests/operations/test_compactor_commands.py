@@ -107,3 +107,16 @@ def test_the_plan_says_what_would_change_and_why_and_writes_nothing(deployed, tm
     ]
     assert report["fleets"][0]["surplus"] == 4
     assert not deployed.client.get(kinds.NODE, "a")["spec"].get("taints")
+
+
+def test_a_scenario_that_finds_other_nodes_than_it_expected_names_both():
+    with pytest.raises(stage.Failed, match="closed nodes: a, b, but expected none"):
+        scenarios._expect("closed nodes", {"b", "a"}, set())
+
+
+def test_a_cluster_without_karpenter_or_a_compactor_is_told_so(deployed):
+    """The last test of the file, since it takes both away."""
+    deployed.client.delete(kinds.DEPLOYMENT, scope.NAME, scope.NAMESPACE)
+    assert "east has no compactor" in command(deployed, "test-compactor", "east").stderr
+    deployed.client.delete(kinds.CRD, "nodepools.karpenter.sh")
+    eventually(lambda: "no NodePools" in command(deployed, "compactor", "plan", "east").stderr)

@@ -151,6 +151,11 @@ def test_with_a_stale_cache_it_closes_nothing_and_still_reopens(compacted):
     compacted.sandbox.restart_api_server()
     eventually(lambda: "namespaces is stale" in compactor.get(scope.READINESS_PATH).text)
 
+    # The outage may outlast its Lease. With no other replica it must take that up again.
+    rival = {"spec": {"holderIdentity": "gone", "leaseDurationSeconds": 600}}
+    compacted.client.patch(kinds.LEASE, scope.NAME, rival, scope.NAMESPACE)
+    eventually(lambda: "standing by: gone leads" in compactor.log)
+    compacted.client.delete(kinds.LEASE, scope.NAME, scope.NAMESPACE)
     compacted.add_pod("waiting", 5)
     compacted.await_closed(0)
     compacted.delete_pod("waiting")

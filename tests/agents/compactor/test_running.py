@@ -133,6 +133,7 @@ def test_a_pool_that_opts_out_gets_its_nodes_back_and_leaves_the_metrics(compact
     compacted.await_closed(0)
     eventually(lambda: not annotated(compacted, names.DO_NOT_DISRUPT))
     assert not [s for s in compactor.samples() if s.name == "node_compactor_managed_nodes"]
+    assert compactor.stop() == 0
 
 
 def test_a_pod_below_the_minimum_age_reopens_a_node_once_it_is_old_enough(compacted):
