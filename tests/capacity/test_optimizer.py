@@ -165,6 +165,11 @@ def test_a_fleet_gains_no_size_that_could_do_harm(tiny_project, old, new, barred
     assert barred not in ladders_of(tiny_project)["m7i"].widest
 
 
+def test_a_fleet_of_bare_metal_stays_so(tiny_project):
+    projects.edit(tiny_project, "pools/c7i-runner.yaml", "12xlarge", "metal-24xl")
+    assert ladders_of(tiny_project)["c7i-runner"].widest == ("c7i.metal-24xl",)
+
+
 def test_a_size_that_would_close_a_runner_in_another_region_is_not_added(tiny_project):
     projects.edit(tiny_project, "runners/large.yaml", "m7i.12xlarge", "m7i.16xlarge")
     assert "m7i.16xlarge" in ladders_of(tiny_project)["m7i"].widest

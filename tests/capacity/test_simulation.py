@@ -241,6 +241,9 @@ def test_one_seed_gives_one_outcome_in_any_process(east, monkeypatch):
     runs = [Experiment(compacted(east), BUSY_DAY, 0.5, seed) for seed in (1, 2)]
     here = list(map(simulate, runs))
     monkeypatch.setattr(workers, "_JOBS_WORTH_A_PROCESS", 0)
-    with workers.Workers() as pool:
+    monkeypatch.setattr(workers.os, "cpu_count", lambda: 2)
+    days = []
+    with workers.Workers(lambda: days.append(1)) as pool:
         assert pool.run(runs) == here
+    assert len(days) == 2
     assert here[0] != here[1]

@@ -111,6 +111,9 @@ def _new_sizes(
     # We know the NUMA cells of only a few types.
     if any(pool.entry.topology_manager_policy not in _ANY_SIZE_POLICIES for pool in pools):
         return
+    # A fleet of nothing but bare metal has a reason, such as benchmarks or nested virtual machines.
+    if all("metal" in pool.instance.size for pool in pools):
+        return
     families = {pool.instance.family for pool in pools}
     # A second type of one size would rename the first one's pool, and so replace its nodes.
     sizes = {pool.instance.size for pool in pools}

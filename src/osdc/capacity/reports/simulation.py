@@ -35,7 +35,7 @@ _FIGURES: dict[str, tuple[tuple[str, ...], Callable[[float], str]]] = {
     "cost": (("cost_usd",), dollars),
 }
 _PER_RUNNER = ("jobs", "failed jobs", "wait p50", "wait p95", "node-hours", "CPU use", "cost")
-_COMPARED_PER_RUNNER = ("failed jobs", "wait p95", "cost")
+_COMPARED_PER_RUNNER = ("failed jobs", "wait p50", "wait p95", "cost")
 _HEADLINE = ("jobs", "failed jobs", "wait p95", "peak nodes", "CPU use", "cost")
 
 
