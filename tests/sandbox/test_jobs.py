@@ -32,6 +32,11 @@ def sandbox(tmp_path_factory):
     starter.write_project(root)
     secret = "github_secret_name: github-app"
     projects.edit(root, "clusters.yaml", secret, f"{secret}\n      runner_name_prefix: ci-")
+    projects.edit(root, "clusters.yaml", "- nodepools", "- nodepools\n      - bin-pack-scheduler")
+    projects.edit(root, "clusters.yaml", "  arc:", "  bin_pack_scheduler: {replicas: 1}\n  arc:")
+    projects.edit(
+        root, "runners/linux-8cpu.yaml", "vcpu: 8", "vcpu: 8\n  scheduler_name: bin-pack-scheduler"
+    )
     for name in OTHERS:
         runner = {"name": name, "instance_type": "m7i.8xlarge", "vcpu": 1, "memory": "1Gi"}
         projects.create(
@@ -153,6 +158,7 @@ def test_a_running_job_has_the_objects_that_arc_would_make_and_leaves_none(clien
     assert runner_pod["metadata"]["labels"]["app.kubernetes.io/component"] == "runner"
     assert runner_pod["spec"]["nodeName"].startswith("sandbox-c7i-runner-")
     assert job_pod["metadata"]["labels"]["runner-pod"] == job.runner
+    assert job_pod["spec"]["schedulerName"] == "bin-pack-scheduler"
     assert job_pod["spec"]["containers"][0]["resources"]["requests"]["cpu"] == "8"
 
     assert end(client, job).state == "succeeded"

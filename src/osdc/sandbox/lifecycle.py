@@ -23,7 +23,7 @@ STAND_IN_PARTS = "the kubelet, Karpenter and EC2, ARC and GitHub, KEDA, volumes"
 Parts = Literal["api-server", "bare", "all"]
 Outcome = Literal["started", "recovered", "running"]
 
-_GRACE_SECONDS = 10
+_GRACE_SECONDS = 30
 _EXISTS = "initialised"
 _STAND_INS_READY = "stand-ins.ready"
 

@@ -48,7 +48,7 @@ def demo(output_format: str) -> None:
         "Now with a project of your own:\n"
         "  osdc init my-fleet && cd my-fleet\n"
         f"  osdc sandbox up && osdc --sandbox deploy {story.CLUSTER}\n"
-        f"  osdc sandbox jobs {summary.jobs[0].scale_set} --count 5 --wait"
+        f"  osdc sandbox jobs {summary.jobs[-1].scale_set} --count 5 --wait"
     )
 
 

@@ -48,7 +48,6 @@ def run(plane: ControlPlane, ready: Path) -> None:
                 {"kind": "stand-in", "metadata": {"name": type(stand_in).__name__}}
             ):
                 stand_in.reconcile()
-    hosts.stop()
 
 
 if __name__ == "__main__":

@@ -92,10 +92,6 @@ class Hosts:
                 text = f"no scheduler {scheduler} is running"
                 world.obstacles[reading.uid(pod)] = Obstacle(text, doubt_seconds=_RESTART_SECONDS)
 
-    def stop(self) -> None:
-        for name in list(self._hosted):
-            self._stop(name)
-
     def _stop(self, name: str) -> None:
         self._plane.processes.stop([_process(name)], _GRACE_SECONDS)
         del self._hosted[name]
