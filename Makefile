@@ -3,6 +3,8 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 # The tests' programs include some that Debian keeps in /usr/sbin.
 export PATH := $(CURDIR)/$(BIN):$(PATH):/usr/sbin:/sbin
+# Without bytecode, each run of an editable install compiles the package anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo setup test lint lint-fix benchmarks constraints
 

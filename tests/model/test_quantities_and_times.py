@@ -73,5 +73,6 @@ def test_timestamps_read_back():
 
 def test_advice_on_unknown_words():
     assert wording.suggest("Max-Runner", ["max_runners", "gpu"]) == "did you mean max_runners?"
+    assert wording.closest("esat", ["east", "west"]) == "east"
     assert wording.suggest("zzz", ["a", "b"]) == "use one of a, b"
     assert wording.listing("abcd", most=2) == "a, b and 2 more"

@@ -7,7 +7,9 @@ from collections.abc import Iterable
 def closest(word: str, known: Iterable[str], cutoff: float = 0.7) -> str | None:
     """Return the known word that `word` is most likely a misspelling of."""
     by_folded = {_fold(candidate): candidate for candidate in known}
-    matches = difflib.get_close_matches(_fold(word), by_folded, n=1, cutoff=cutoff)
+    matches = difflib.get_close_matches(_fold(word), by_folded, n=3, cutoff=cutoff)
+    # difflib makes little of swapped letters, the commonest slip of all.
+    matches.sort(key=lambda match: sorted(match) != sorted(_fold(word)))
     return by_folded[matches[0]] if matches else None
 
 

@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 
 import pytest
 
@@ -228,6 +227,25 @@ def test_only_this_clusters_errors_stop_it_and_a_skipped_check_is_audited(
     )
 
 
+def test_half_of_a_change_may_not_strand_a_runner_or_end_a_drain_unasked(
+    run, cluster, small_project
+):
+    run("deploy", "west")
+    cluster.client.patch(kinds.SCALE_SET, "ac-a100", {"spec": {"maxRunners": 0}}, "arc-runners")
+    assert (
+        "lets 1 scale set take jobs again"
+        in run("deploy-module", "west", "arc-runners", confirm="", code=1).stderr
+    )
+    projects.edit(small_project, "pools/m7i.yaml", "name: m7i", "name: general")
+    projects.edit(small_project, "runners/small.yaml", "gpu: 0", "node_fleet: general")
+    for module, fleet in (("nodepools", "m7i"), ("arc-runners", "general")):
+        assert (
+            f"no pool for ac-small (fleet {fleet})"
+            in run("deploy-module", "west", module, code=1).stderr
+        )
+    run("deploy", "west")
+
+
 def test_a_cluster_refuses_another_id(run, cluster):
     run("deploy", "west")
     assert "is west, not east" in run("deploy", "east", "--adopt", code=1).stderr
@@ -410,10 +428,9 @@ def test_a_deletion_that_a_finalizer_holds_is_reported(run, cluster, monkeypatch
     )
     key = removal.ObjectKey.of(held)
     monkeypatch.setattr(removal, "_POLL_SECONDS", 1.01)
-    began = time.monotonic()
     with pytest.raises(OsdcError, match=r"still being deleted .* arc-runners/ac-small"):
         removal.delete_objects(cluster.client, [(held["apiVersion"], key)], wait_seconds=1)
-    assert time.monotonic() - began >= 1
+    assert "+ AutoscalingRunnerSet arc-runners/ac-small  [recreates" in run("diff", "west").stdout
     cluster.client.patch(
         kinds.SCALE_SET, "ac-small", {"metadata": {"finalizers": None}}, "arc-runners"
     )

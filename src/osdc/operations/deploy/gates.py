@@ -42,7 +42,8 @@ def confirm(cluster_id: str, changes: Sequence[Change], options: DeployOptions) 
     text = report.as_text(changes, brief=True)
     if options.command.startswith("deploy-module"):
         matters = any(
-            change.action == "delete" or change.effect in _DISRUPTIVE for change in changes
+            change.action == "delete" or change.effect in _DISRUPTIVE or change.intake
+            for change in changes
         )
     else:
         matters = bool(changes or options.infrastructure)

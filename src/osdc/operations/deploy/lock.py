@@ -30,7 +30,7 @@ def _machine() -> str:
     return socket.gethostname()
 
 
-def _died_here(holder: str) -> bool:
+def died_here(holder: str) -> bool:
     machine, _, pid = holder.partition("@")[2].rpartition(":")
     if machine != _machine() or not pid.isdigit():
         return False
@@ -43,7 +43,7 @@ def _died_here(holder: str) -> bool:
 
 def _acquire(lease: Lease, cluster_id: str, pause: float) -> None:
     """Outwait a holder that has died, and give way to one that shows life."""
-    first = rival = lease.claim(_died_here)
+    first = rival = lease.claim(died_here)
     if first:
         lapse = max(0, first.lapses_at - time.time())
         terminal.say(
@@ -55,7 +55,7 @@ def _acquire(lease: Lease, cluster_id: str, pause: float) -> None:
                 f"another deploy of {cluster_id} is running: {rival.holder} holds the Lease"
             )
         time.sleep(pause)
-        rival = lease.claim(_died_here)
+        rival = lease.claim(died_here)
 
 
 @contextmanager

@@ -23,6 +23,7 @@ from osdc.operations.deploy import (
     prune,
     settling,
     stand_ins,
+    stranding,
 )
 from osdc.operations.deploy.lock import deploy_lock
 from osdc.operations.deploy.request import DeployOptions
@@ -94,6 +95,8 @@ def deploy_locked(
         changes += live.release_changes(rollout.modules, rollout.inventory)
     if not options.allow_mass_delete:
         prune.refuse_mass_deletion(rollout.inventory, rollout.bundle, names)
+    if options.modules:
+        stranding.refuse(client, cluster.id, rollout.modules, changes)
     gates.confirm(cluster.id, changes, options)
 
     ensure_locked()

@@ -35,6 +35,14 @@ class Change:
     unlisted_module: str = ""
     """Set on a deletion that a deploy leaves to `remove-module`."""
 
+    @property
+    def intake(self) -> Literal["opens", "closes"] | None:
+        """Tell whether a scale set starts or stops taking jobs."""
+        for field in self.fields:
+            if field.path == "spec.maxRunners" and 0 in (field.before, field.after):
+                return "opens" if field.before == 0 else "closes"
+        return None
+
     def to_json(self) -> dict[str, object]:
         return {
             "action": self.action,

@@ -66,8 +66,9 @@ def object_changes(
 def _update(client: KubeClient, manifest: Manifest, bundle: Bundle) -> Change | None:
     key = ObjectKey.of(manifest)
     live = client.get(client.kind_of(manifest), key.name, key.namespace or "default")
-    if live is None:
-        return Change("create", key)
+    if live is None or "deletionTimestamp" in live["metadata"]:
+        recreated = live is not None and key.kind == kinds.SCALE_SET.name
+        return Change("create", key, effect="recreates-scale-set" if recreated else "none")
     after = _outcome(client, adoption.keeping_user_data(manifest, live), live)
     return changes.update(live, after, bundle, is_live=True)
 

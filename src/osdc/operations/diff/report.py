@@ -30,7 +30,10 @@ def consequences(changes: Sequence[Change]) -> list[str]:
     deleted_kinds = Counter(change.key.kind for change in deleted)
     unlisted = dict.fromkeys(filter(None, (change.unlisted_module for change in changes)))
     effects = Counter(change.effect for change in changes)
+    intake = Counter(change.intake for change in changes)
     counted = (
+        ("stops {} from taking jobs", intake["closes"], "scale set"),
+        ("lets {} take jobs again, which ends any drain", intake["opens"], "scale set"),
         (
             "deletes {}, whose jobs will no longer be taken",
             deleted_kinds.pop("AutoscalingRunnerSet", 0),
