@@ -1,6 +1,8 @@
 """`why`, `doctor` and `status` on posed faults. Where age matters, the clock is set ahead."""
 
 import json
+import subprocess
+import sys
 import time
 
 import pytest
@@ -72,6 +74,28 @@ def test_a_defined_scale_set_that_is_gone_points_at_its_file(east):
         "osdc deploy-module east arc-runners",
     )
     assert "missing from the cluster" in found(east, "live-drift").message
+
+
+def test_a_defined_scale_set_that_is_being_deleted_is_a_warning(east):
+    held = {"metadata": {"finalizers": ["autoscalingrunnerset.actions.github.com/finalizer"]}}
+    east.patch(kinds.SCALE_SET, "ac-small", held, RUNNERS)
+    east.client.delete(kinds.SCALE_SET, "ac-small", RUNNERS)
+    assert found(east, "scale-set-missing").severity == "warning"
+
+
+def test_a_killed_deploy_does_not_count_as_running(east):
+    killed = (
+        "import os, pathlib, sys\n"
+        "from osdc.clients.kube.client import KubeClient\n"
+        "from osdc.operations.deploy.lock import deploy_lock\n"
+        "from osdc.operations.target import Target\n"
+        "path = pathlib.Path(sys.argv[1])\n"
+        "with deploy_lock(Target('east', 'sandbox', path, KubeClient.from_kubeconfig(path))):\n"
+        "    os._exit(0)"
+    )
+    east.remember(kinds.LEASE, lock.LEASE_NAME, names.SYSTEM_NAMESPACE)
+    subprocess.run([sys.executable, "-c", killed, east.sandbox.kubeconfig], check=True, timeout=120)
+    assert "deploy-in-progress" not in {finding.rule for finding in examined(east)}
 
 
 @pytest.mark.parametrize(

@@ -57,10 +57,22 @@ def _taints(case: Case) -> Iterator[Finding]:
     yield from taint_checks.not_cleared_yet(case, nodes)
 
 
+def _still_wanted(case: Case, name: str) -> Iterator[Finding]:
+    if defined := case.defined.get(name):
+        yield Finding(
+            "scale-set-missing",
+            "warning",
+            f"the scale set {name} is defined, but is being deleted and takes no job",
+            f"once its jobs have ended and it is gone: {case.redeploy(defined.module)}",
+            defined.runner.origin("name"),
+        )
+
+
 def _job_paths(case: Case) -> Iterator[Finding]:
     closed = []
     for name, scale_set in by_name(case.snapshot.scale_sets).items():
         if being_deleted(scale_set):
+            yield from _still_wanted(case, name)
             continue
         yield from job_path.credential(case, scale_set)
         yield from job_path.failed_runners(case, name, scale_set)

@@ -83,7 +83,9 @@ def _deploying(case: Case) -> str:
     """Return who holds the deploy Lease, if anybody does."""
     found = case.target.client.get(kinds.LEASE, lock.LEASE_NAME, names.SYSTEM_NAMESPACE)
     holding = lease.holding(found) if found else None
-    return holding.holder if holding and holding.lapses_at > case.now else ""
+    if not holding or holding.lapses_at <= case.now or lock.died_here(holding.holder):
+        return ""
+    return holding.holder
 
 
 def deploys(case: Case) -> Iterator[Finding]:
