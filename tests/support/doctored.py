@@ -25,17 +25,18 @@ class Doctored:
         key = repr((path, options.get("params"), options.get("headers")))
         if key not in self._answers:
             try:
-                self._answers[key] = json.loads(self._real.request(method, path, **options))
+                self._answers[key] = self._real.request(method, path, **options)
             except KubeError as error:
                 self._answers[key] = error
-        answer = self._answers[key]
+        recorded = self._answers[key]
+        answer = recorded if isinstance(recorded, KubeError) else json.loads(recorded)
         for kind, namespace, edit in self._edits:
             if path in {kind.path(), kind.path(namespace)}:
-                items = edit(copy.deepcopy(answer["items"] or []))
+                items = edit(answer["items"] or [])
                 selector = options["params"].get("labelSelector", "")
                 answer = {**answer, "items": [o for o in items if _selected(o, selector)]}
             elif path.rpartition("/")[0] == kind.path(namespace):
-                items = edit([] if isinstance(answer, KubeError) else [copy.deepcopy(answer)])
+                items = edit([] if isinstance(answer, KubeError) else [answer])
                 named = (o for o in items if path.endswith("/" + o["metadata"]["name"]))
                 answer = next(named, KubeError("not found", 404))
         if isinstance(answer, KubeError):

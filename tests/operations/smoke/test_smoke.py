@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
@@ -313,6 +314,7 @@ def test_a_check_passes_until_its_own_fault(fleet, eks, path, fault, said):
         ("keda/replicas", "other", drop(kinds.DEPLOYMENT, "keda", ""), "needs a chart"),
         ("arc-runners/listener-environment", "eks", drop(kinds.POD, ARC, ""), "no listener"),
         ("arc-runners/placeholder", "eks", drop(kinds.DEPLOYMENT, RUNNERS, ""), "no runner has"),
+        ("node-compactor/compactor", "sandbox", drop(kinds.LEASE, SYSTEM, ""), "not an EKS"),
         ("zombie-cleanup/cron-job", "eks", cleanup(status=None), "not finished a run"),
     ],
 )
@@ -605,7 +607,12 @@ def test_the_janitor_test_asks_runs_its_pod_and_removes_it(
     monkeypatch.setenv("OSDC_CONFIRM", "yes")
     for name, size in zip(images, (90_000, 20_000), strict=True):
         containerd.add_image(name, size)
-    eventually(lambda: len(ContainerRuntime(containerd.socket).images()) == 2)
+
+    def both_listed():
+        with suppress(OsdcError):  # The CRI answers a moment after containerd does.
+            return len(ContainerRuntime(containerd.socket).images()) == 2
+
+    eventually(both_listed)
     kubelet.cycled_at -= 3600
     states = [result.state for result in attempt().results]
     assert states == ["failed", "passed", "passed", "passed", "passed", "skipped"]
