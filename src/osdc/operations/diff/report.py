@@ -57,7 +57,7 @@ def consequences(changes: Sequence[Change]) -> list[str]:
 
 
 def _summary(changes: Sequence[Change]) -> list[str]:
-    actions = Counter(change.action for change in changes)
+    actions: Counter[str] = Counter(change.action for change in changes)
     counts = ", ".join(f"{actions[action]} to {action}" for action in _SIGNS)
     effects = consequences(changes)
     if any(change.key.kind == "TofuRoot" and change.action == "update" for change in changes):
@@ -112,7 +112,8 @@ def as_markdown(cluster_id: str, changes: Sequence[Change]) -> str:
     if not changes:
         return heading + "No changes."
     counts, *effects = _summary(changes)
-    rows, room = [], _MARKDOWN_CHARACTERS
+    rows: list[str] = []
+    room = _MARKDOWN_CHARACTERS
     for change in sorted(
         changes, key=lambda change: (change.effect == "none", change.action == "create")
     ):

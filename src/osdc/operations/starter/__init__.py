@@ -40,6 +40,6 @@ def add_tooling(folder: Path) -> list[Path]:
 def write_project(folder: Path) -> list[Path]:
     """Write the project and return its files. Nothing is overwritten."""
     files = _read(_TEMPLATE, "*.yaml")
-    if taken := [str(name) for name in (*files, "clusters.yml") if (folder / name).exists()]:
+    if taken := [str(name) for name in (*files, Path("clusters.yml")) if (folder / name).exists()]:
         raise OsdcError(f"{folder} already has {wording.listing(taken)}; nothing was written")
     return _write(folder, files) + add_tooling(folder)
