@@ -17,7 +17,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import compactor_load as load
+import _compactor_load as load
 import httpx
 
 from osdc.agents.compactor import scope

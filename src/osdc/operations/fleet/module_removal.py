@@ -136,7 +136,8 @@ def _plan(target: Target, project: Project, cluster: Cluster, module: str) -> _P
     ]
     others = {name: r.releases.keys() & installed for name, r in inventory.modules.items()}
     others.pop(module)
-    in_use = {key.namespace for keys in (*owned.values(), *others.values()) for key in keys}
+    in_use = {key.namespace for keys in owned.values() for key in keys}
+    in_use |= {release.namespace for keys in others.values() for release in keys}
     for namespace in in_use | _SHARED_NAMESPACES:
         objects.pop(ObjectKey("", kinds.NAMESPACE.name, "", namespace), None)
     deployed = {*owned, *(name for name, keys in others.items() if keys)}
