@@ -15,7 +15,7 @@ from osdc.modules import registry
 from osdc.modules.actions import HelmRelease
 from osdc.modules.harbor.registries import REGISTRIES
 from tests.support import projects
-from tests.support.infrastructure import with_caches
+from tests.support.infrastructure import set_base, with_caches
 
 MODULES = projects.REPOSITORY / "src/osdc/modules"
 ROOTS = {
@@ -79,6 +79,14 @@ def test_an_exported_root_has_its_backend_and_variables(exported):
     assert variables["cluster_name"] == "acme-ci-east"
     assert variables["state_region"] == "us-west-2"
     assert not any(path.is_symlink() for path in folder.iterdir())
+
+
+def test_an_export_as_json_passes_a_narrowed_endpoint_to_the_base(small_project, tmp_path):
+    set_base(small_project, "public_access_cidrs: [203.0.113.0/24]")
+    projects.osdc("-C", small_project, "render", "east", "--format", "json", "--out", tmp_path)
+    variables = json.loads((tmp_path / "eks/terraform/osdc.auto.tfvars.json").read_text())
+    assert variables["public_access_cidrs"] == ["203.0.113.0/24"]
+    assert json.loads((tmp_path / "nodepools/manifests.json").read_text())["kind"] == "List"
 
 
 def test_harbors_layers_never_expire():

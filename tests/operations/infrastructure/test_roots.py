@@ -179,6 +179,18 @@ def test_losing_the_cluster_a_bucket_or_a_key_needs_the_flag(of_type, action):
     assert "module.m.c" in loss
 
 
+def test_only_the_flag_lets_a_protected_resource_go(bootstrapped, monkeypatch):
+    monkeypatch.setitem(roots.PROTECTED, "terraform_data", "a stand-in")
+    monkeypatch.setenv("OSDC_CONFIRM", "yes")
+    apply(own_root(bootstrapped, 'resource "terraform_data" "a" {}'))
+    emptied = own_root(bootstrapped, "")
+    with pytest.raises(OsdcError, match=r"delete a stand-in .*--allow-destroy"):
+        apply(emptied, confirm=True)
+    assert not state.read(emptied[1], "mine").is_empty
+    roots.apply_root(*emptied, allow_destroy=True, confirm=True)
+    assert state.read(emptied[1], "mine").is_empty
+
+
 def test_plan_skips_the_modules_of_a_cluster_that_has_no_base_yet(bootstrapped):
     result = projects.osdc("-C", bootstrapped, "plan", "east")
     assert "aws_eks_cluster.this will be created" in result.stdout
