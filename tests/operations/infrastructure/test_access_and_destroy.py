@@ -63,6 +63,16 @@ def test_a_cluster_that_is_absent_unfinished_or_misnamed_says_so(on_eks, aws, sm
     assert "clusters.yaml:22" in osdc("-C", small_project, "kubeconfig", "east").stderr
 
 
+def test_the_last_kubeconfig_serves_while_the_clusters_file_does_not_parse(on_eks, small_project):
+    written = osdc("-C", small_project, "kubeconfig", "east").stdout
+    projects.create(small_project, "clusters.yaml", "clusters: [")
+    result = osdc("-C", small_project, "kubeconfig", "east")
+    assert (result.stdout, "written earlier" in result.stderr) == (written, True)
+    result = osdc("-C", small_project, "kubeconfig", "west")
+    assert (result.exit_code, "--kubeconfig FILE" in result.stderr) == (1, True)
+    assert "clusters.yaml:" in result.stderr
+
+
 @pytest.fixture(scope="module")
 def key():
     return rsa.generate_private_key(65537, 2048).private_bytes(

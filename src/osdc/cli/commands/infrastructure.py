@@ -88,7 +88,8 @@ def kubeconfig(options: Options, cluster: str) -> None:
     from osdc.operations.infrastructure import eks_access
 
     project = options.project()
-    project.source(cluster)
+    if project.sources:
+        project.source(cluster)
     given = target.given_kubeconfig(options.access())
     click.echo(given or eks_access.kubeconfig_for(project, cluster))
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from osdc.clients import paths
+from osdc.clients import paths, terminal
 from osdc.clients.aws import eks
 from osdc.config.cluster_settings import ClusterSettings
 from osdc.config.project import Project
@@ -42,8 +42,28 @@ def _bypass_proxy() -> None:
         os.environ["no_proxy"] = os.environ["NO_PROXY"] = ",".join(hosts)
 
 
+def _path(project: Project, cluster_id: str) -> Path:
+    return project.root / ".osdc" / FOLDER / f"{cluster_id}.yaml"
+
+
+def _written_earlier(project: Project, cluster_id: str) -> Path:
+    """A clusters file that does not parse must not keep anyone from a drain."""
+    path = _path(project, cluster_id)
+    if not path.is_file():
+        advice = (
+            f"osdc has no kubeconfig for {cluster_id}; mend the file, or pass --kubeconfig FILE"
+        )
+        causes = "\n".join(map(str, project.problems))
+        raise OsdcError(f"cannot read {project.clusters_file.name}, and {advice}\n{causes}")
+    terminal.warn(f"cannot read {project.clusters_file.name}; using {path}, written earlier")
+    _bypass_proxy()
+    return path
+
+
 def kubeconfig_for(project: Project, cluster_id: str) -> Path:
     """Needs only the cluster's name and region, so it works on a project with errors."""
+    if not project.sources:
+        return _written_earlier(project, cluster_id)
     name, region = _name_and_region(project, cluster_id)
     found = eks.describe_cluster(name, region)
     if found is None:
@@ -72,7 +92,8 @@ def kubeconfig_for(project: Project, cluster_id: str) -> Path:
         "clusters": [{"name": name, "cluster": server}],
         "users": [{"name": name, "user": {"exec": plugin}}],
     }
-    path = paths.state_dir(project.root) / FOLDER / f"{cluster_id}.yaml"
+    paths.state_dir(project.root)
+    path = _path(project, cluster_id)
     paths.write_atomically(path, yaml_text.dump(config))
     _bypass_proxy()
     return path
