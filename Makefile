@@ -13,10 +13,11 @@ demo: .venv/.runtime
 
 setup: .venv/.development
 
+# Many tests wait for a real program, so four workers keep two cores busy.
 test: lint
 	scripts/install-test-packages.sh
 	$(BIN)/python scripts/prepare_tests.py
-	$(BIN)/pytest -q -n auto --dist loadfile --no-loadscope-reorder --cov --cov-report=
+	$(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder --cov --cov-report=
 	$(BIN)/python scripts/check_coverage.py
 
 lint: setup

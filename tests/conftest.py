@@ -31,6 +31,7 @@ os.environ.update(
     GITHUB_API_URL=NOWHERE,
     KUBECONFIG=os.devnull,
     CHECKPOINT_DISABLE="1",
+    GOGC="400",  # OpenTofu and its AWS provider spend much of their short lives collecting.
 )
 
 settings.register_profile(
@@ -42,3 +43,28 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("osdc")
+
+# Started first, so that no worker is left with one of them at the end.
+SLOWEST = (
+    "test_life_of_a_cluster.py",
+    "test_whole_deploy.py",
+    "test_running_fleet.py",
+    "test_real_fleet.py",
+    "test_faults.py",
+    "test_deploy.py",
+    "test_diagnosis.py",
+    "test_commands.py",
+    "test_terraform.py",
+    "test_against_sandbox.py",
+    "test_jobs.py",
+    "test_smoke.py",
+    "test_replicas.py",
+    "test_roots.py",
+    "test_demo.py",
+    "test_compactor_commands.py",
+)
+
+
+def pytest_collection_modifyitems(items):
+    rank = {name: index for index, name in enumerate(SLOWEST)}
+    items.sort(key=lambda item: rank.get(item.path.name, len(rank)))

@@ -109,6 +109,8 @@ def test_render_gives_the_same_objects_in_every_form(small_project, tmp_path):
     assert (
         list(yaml.safe_load_all((tmp_path / "out/nodepools/manifests.yaml").read_text())) == items
     )
+    osdc(*command, "--out", tmp_path / "out", "--format", "json")
+    assert json.loads((tmp_path / "out/nodepools/manifests.json").read_text())["items"] == items
     assert "did you mean nodepools?" in osdc(*command, "--module", "nodepool").stderr
 
 

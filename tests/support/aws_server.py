@@ -63,6 +63,7 @@ class Supplement:
         self.forget()
 
     def forget(self):
+        self.answered = {}
         self.stored = {}
         self.clusters = {}
         self.reservations = {}
@@ -72,7 +73,13 @@ class Supplement:
         request = Request(environ)
         body = request.get_data()
         with self.one_at_a_time:
-            return self.respond(request, body)(environ, start_response)
+            # On a busy machine an answer over loopback can get lost, and the SDK then sends its
+            # request again. Releasing a lock twice would fail, so a repeat gets the first answer.
+            call = request.headers.get("Amz-Sdk-Invocation-Id")
+            response = self.answered.get(call) or self.respond(request, body)
+            if call and response.status_code < 300:
+                self.answered[call] = response
+            return response(environ, start_response)
 
     def respond(self, request, body):
         if request.path.startswith("/arrange/"):

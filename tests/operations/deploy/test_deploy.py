@@ -10,11 +10,12 @@ import threading
 import pytest
 
 from osdc.clients.kube import kinds
+from osdc.clients.kube.errors import KindMissing
 from osdc.clients.kube.lease import Lease
 from osdc.model.errors import OsdcError
 from osdc.modules import objects
 from osdc.operations import audit, records
-from osdc.operations.deploy import lock, removal, settling
+from osdc.operations.deploy import arc_version, lock, removal, settling
 from osdc.operations.deploy.apply import wait_until_established
 from osdc.operations.deploy.inventory import Inventory
 from osdc.operations.target import Target
@@ -25,6 +26,14 @@ from tests.support.waiting import eventually
 
 def scale_set(cluster, name="ac-small"):
     return cluster.client.get(kinds.SCALE_SET, name, "arc-runners")
+
+
+def serves(client, kind):
+    try:
+        client.list_metadata(kind)
+    except KindMissing:
+        return False
+    return True
 
 
 def outside_records(writes):
@@ -307,6 +316,8 @@ spec:
     assert cluster.client.list_objects(widgets) == []
     assert cluster.client.get(kinds.CRD, "widgets.acme.io")
 
+    projects.create(small_project, "modules/mine/deploy.sh", "#!/bin/sh\nexit 3\n")
+    assert "it exited with 3" in run("deploy-module", "west", "mine", code=1).stderr
     projects.create(small_project, "modules/mine/deploy.sh", "no first line").chmod(0o755)
     assert "check its #! line" in run("deploy-module", "west", "mine", code=1).stderr
 
@@ -495,3 +506,12 @@ def test_the_end_of_a_deploy_taints_or_recycles(run, cluster, small_project):
         small_project, "clusters.yaml", "  west:\n", "  west:\n    recycle_karpenter_nodes: true\n"
     )
     assert "Taint the runner nodes" not in run("deploy", "west").stderr
+
+
+def test_a_cluster_without_arcs_crds_has_no_runners_to_guard(run, cluster):
+    # Last in this file, since it takes a CRD away.
+    client = cluster.client
+    client.delete(kinds.CRD, "autoscalingrunnersets.actions.github.com")
+    eventually(lambda: not serves(client, kinds.SCALE_SET))
+    assert arc_version.live_scale_sets(client) == []
+    assert "is its CRD installed?" in run("deploy", "west", code=1).stderr
