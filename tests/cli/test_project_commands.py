@@ -87,6 +87,13 @@ def test_show_says_where_each_value_comes_from(small_project):
     assert (missing.exit_code, missing.stdout) == (1, "")
 
 
+@pytest.mark.parametrize(("version", "code"), [("1", 0), ("2", 1)])
+def test_a_project_of_a_later_format_is_refused(small_project, version, code):
+    projects.edit(small_project, "clusters.yaml", "defaults:\n", f"version: {version}\ndefaults:\n")
+    result = osdc("-C", small_project, "render", "west")
+    assert (result.exit_code, "upgrade osdc" in result.stderr) == (code, bool(code))
+
+
 def test_clusters_yaml_names_another_file(small_project, tmp_path):
     other = tmp_path / "other.yaml"
     other.write_text(

@@ -9,7 +9,7 @@ from osdc.checks.field_docs import field_docs
 from osdc.config import keys
 from osdc.config.cluster_settings import CLUSTER_ONLY, ClusterSettings
 from osdc.config.ignores import CheckSettings
-from osdc.config.loader import CLUSTER_ID
+from osdc.config.loader import CLUSTER_ID, FORMAT_VERSION
 from osdc.config.settings import Settings
 from osdc.modules import registry
 from osdc.modules.arc_runners.definitions import RunnerFile
@@ -101,7 +101,12 @@ def _clusters() -> Schema:
     }
     return {
         "type": "object",
-        "properties": {"defaults": defaults, "clusters": clusters, "check": refs[CheckSettings]},
+        "properties": {
+            "version": {"const": FORMAT_VERSION},
+            "defaults": defaults,
+            "clusters": clusters,
+            "check": refs[CheckSettings],
+        },
         "patternProperties": _FREE_KEYS,
         "additionalProperties": False,
         "required": ["clusters"],

@@ -15,6 +15,9 @@ from osdc.model import wording
 from osdc.model.findings import Finding, Origin, merge_findings
 
 CLUSTER_ID = re.compile(r"[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?")
+FORMAT_VERSION = 1
+"""Of the whole folder. A clusters file that names no `version` has the first."""
+
 _TOP_KEYS = ["defaults", "clusters", "check"]
 _MOST_STRAY_KEYS = 50
 
@@ -40,6 +43,13 @@ def _listed(source: SourceMap) -> list[str]:
 
 def _block_keys(module: str) -> set[str]:
     return {module, module.replace("-", "_")}
+
+
+def _unknown_version(written: object, origin: Origin) -> Iterable[Finding]:
+    if written != str(FORMAT_VERSION):
+        message = f"this osdc reads version {FORMAT_VERSION} of the project format, not {written}"
+        fix = f"upgrade osdc, or write `version: {FORMAT_VERSION}`"
+        yield Finding("invalid-value", "error", message, fix, origin)
 
 
 class _Loader:
@@ -107,6 +117,9 @@ class _Loader:
         for written, value in document.items():
             origin = document.origins[written]
             if written.startswith(keys.FREE_PREFIX):
+                continue
+            if written == "version":
+                problems.extend(_unknown_version(value, origin))
                 continue
             key = wording.closest(written, _TOP_KEYS)
             if key != written:

@@ -1,4 +1,4 @@
-"""Take over a state that the reference's OpenTofu code wrote.
+"""Take over a state that PyTorch's own OpenTofu code wrote.
 
 Its addresses are not ours, so a plan against it would destroy everything. We plan against a
 new local state with `import` blocks instead, and that state takes its place once applied.

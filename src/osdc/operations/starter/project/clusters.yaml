@@ -4,6 +4,8 @@
 #   osdc check      what would break
 #   osdc show ci    every setting, and where its value comes from
 
+version: 1 # of this folder's format
+
 # A cluster inherits from here whatever it does not set itself.
 defaults:
   base:
