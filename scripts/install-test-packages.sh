@@ -4,6 +4,7 @@ set -eu
 
 packages="docker-registry fuse3 git haproxy iproute2 iptables libnginx-mod-http-js nginx openssl
   prometheus rclone rsync unzip util-linux wget"
+command -v containerd >/dev/null || packages="$packages containerd"
 command -v node >/dev/null || packages="$packages nodejs"
 
 if ! command -v apt-get >/dev/null; then

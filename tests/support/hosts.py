@@ -4,7 +4,6 @@ import http.client
 import http.server
 import itertools
 import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -12,11 +11,9 @@ import sys
 import threading
 from contextlib import ExitStack, suppress
 
-import pytest
-
 from osdc.clients import programs
-
-PATH = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}:/usr/sbin:/sbin"  # noqa: PTH120
+from tests.support.projects import missing
+from tests.support.system_programs import PATH, system_program
 
 # Keeps the namespaces alive, and makes sockets in them for the test to use.
 _HOLDER = """
@@ -30,12 +27,7 @@ while family := link.recv(1):
 
 def require(*names):
     for name in names:
-        if not shutil.which(name, path=PATH):
-            unavailable(f"{name} is not installed")
-
-
-def unavailable(reason):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        system_program(name)
 
 
 class Process:
@@ -99,7 +91,7 @@ class Host(ExitStack):
         try:
             self.socket().close()
         except (OSError, IndexError):
-            unavailable("this machine allows no user namespace")
+            missing("this machine allows no user namespace")
         self.shell(
             "ip link set lo up; cd /proc/sys/net; echo 0 > ipv6/conf/default/accept_dad;"
             "echo 0 > ipv4/ip_unprivileged_port_start"

@@ -2,15 +2,13 @@
 
 import io
 import json
-import shutil
-import socket
 import subprocess
 import tarfile
 
 import pytest
 
 from osdc.clients import programs
-from tests.support import projects
+from tests.support.system_programs import free_port, system_program
 from tests.support.waiting import eventually
 
 
@@ -41,12 +39,9 @@ class Registry:
 
 @pytest.fixture(scope="module")
 def image_registry(tmp_path_factory):
-    program = shutil.which("docker-registry") or projects.missing(
-        "docker-registry is not installed"
-    )
+    program = system_program("docker-registry")
     folder = tmp_path_factory.mktemp("registry")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        host = f"127.0.0.1:{free.getsockname()[1]}"
+    host = f"127.0.0.1:{free_port()}"
     config = {
         "version": 0.1,
         "storage": {"filesystem": {"rootdirectory": str(folder)}},

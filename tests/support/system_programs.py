@@ -4,16 +4,20 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 from contextlib import contextmanager
+from pathlib import Path
 
-import pytest
+from tests.support.projects import missing
+
+PATH = f"{Path(sys.executable).parent}:{os.environ['PATH']}:/usr/sbin:/sbin"
 
 
 def system_program(name):
     """Return a program's path. Without it a test skips, or fails under CI."""
-    path = shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
+    path = shutil.which(name, path=PATH)
     if not path:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+        missing(f"{name} is not installed")
     return path
 
 
