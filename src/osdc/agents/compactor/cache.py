@@ -21,7 +21,7 @@ from osdc.model import names, resources
 NO_KARPENTER = "the cluster has no NodePools of karpenter.sh/v1, so there is nothing to manage"
 
 _WATCH_SECONDS = 20
-_GATHER_SECONDS = 0.2
+_GATHER_SECONDS = 0.3
 _ECHO_SECONDS = 30
 
 

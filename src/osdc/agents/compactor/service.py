@@ -34,6 +34,8 @@ _LIST_PAGE_SECONDS = 30
 _HEALTH_MARGIN_SECONDS = 10
 _LAST_CYCLE_SECONDS = 15
 _LAST_EVENTS_SECONDS = 3
+# A plan makes thousands of short-lived objects and no cycles; collecting among them is waste.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 class Replica:
@@ -128,6 +130,7 @@ def run(kubeconfig: Path | None) -> None:
     mode = " in a dry run" if chosen.dry_run else ""
     log.info("watching %s%s; metrics on port %d", where.server, mode, http.server_address[1])
     gc.freeze()  # Spares the collector the imported modules.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     replica.start()
     log.info("stopping on %s", signal.Signals(os.read(signals, 1)[0]).name)
     replica.stop()

@@ -68,7 +68,8 @@ class Transport:
             attempt += 1
             try:
                 with self.stream(method, path, params, content, headers) as response:
-                    return response.read()
+                    # `read` would keep the body in a reference cycle until the next collection.
+                    return b"".join(response.iter_bytes())
             except KubeError as error:
                 # A throttled request was not carried out, so it is always safe to repeat.
                 again = error.status == 429 or (repeatable and error.status in _PASSING_FAULTS)
