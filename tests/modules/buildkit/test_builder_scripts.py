@@ -36,6 +36,16 @@ def test_builders_on_a_node_never_share_a_folder_and_a_new_one_inherits_a_free_o
     assert [first_folder, second_folder, start()[1]] == ["0", "1", "0"]
 
 
+def test_a_builder_starts_through_the_entry_point_that_keeps_builds_in_its_cgroup(host, pod):
+    hosts.require("flock")
+    for name in ("buildkitd", "buildkitd-entrypoint"):
+        (host.folder / name).write_text('#!/bin/sh\necho "${0##*/} $1 $4"\n')
+        (host.folder / name).chmod(0o755)
+    builder = pod.start(host, "buildkitd", env={"PATH": f"{host.folder}:{hosts.PATH}"})
+    assert builder.wait() == 0
+    assert builder.output.startswith("buildkitd-entrypoint --root --addr=")
+
+
 @pytest.mark.parametrize("address", ["::1", "127.0.0.1"])
 def test_a_drain_lasts_as_long_as_a_client_is_connected(host, pod, address):
     host.listen(1234)

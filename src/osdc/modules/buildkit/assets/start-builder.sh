@@ -11,4 +11,8 @@ until exec 9>"$CACHE_DIR/$slot.lock" && flock -n 9; do
     exit 1
   fi
 done
-exec buildkitd --root "$CACHE_DIR/$slot" "$@"
+
+# A privileged container sees the node's cgroups, where builds would escape the pod's limits and
+# pinned cores. From v0.28, the image's entry point gives buildkitd a view of its own.
+daemon=$(command -v buildkitd-entrypoint || echo buildkitd)
+exec "$daemon" --root "$CACHE_DIR/$slot" "$@"
