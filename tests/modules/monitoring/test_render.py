@@ -78,6 +78,13 @@ def test_each_monitor_of_our_own_workloads_finds_its_port(small_project):
     }
 
 
+def test_every_target_is_scraped_at_the_usual_path(small_project):
+    bundle = projects.render(enable_everything(small_project))
+    services = [e for m in bundle.of_kind("ServiceMonitor") for e in m["spec"]["endpoints"]]
+    # buildkitd's debug server too: it has nothing like /debug/metrics_prometheus.
+    assert {endpoint.get("path", "/metrics") for endpoint in services} == {"/metrics"}
+
+
 def test_other_namespaces_reach_the_gateway_url_and_the_alerts(small_project):
     enable_everything(small_project, monitoring={"namespace": "obs"}, logging={"namespace": "logs"})
     bundle = projects.render(small_project)

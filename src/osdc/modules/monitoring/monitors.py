@@ -74,13 +74,7 @@ def _services(own: str, control_plane: Sequence[str]) -> Iterator[_Target]:
         "karpenter", "karpenter", "karpenter", {_APP: "karpenter"}, ["http-metrics"], [karpenter]
     )
     yield _Target("keda", "keda", "keda", {_APP: "keda-operator"}, wanted=[named("keda_.*")])
-    yield _Target(
-        "buildkit",
-        "buildkit",
-        "buildkit",
-        {"app": "buildkitd"},
-        endpoint={"path": "/debug/metrics_prometheus"},
-    )
+    yield _Target("buildkit", "buildkit", "buildkit", {"app": "buildkitd"})
     yield _Target(
         "buildkit-haproxy",
         "buildkit",
