@@ -72,6 +72,13 @@ run "defaults_in_a_region_with_two_zones" {
     error_message = "CoreDNS has a fixed size."
   }
   assert {
+    condition = alltrue([
+      for spread in jsondecode(aws_eks_addon.after_nodes["coredns"].configuration_values).topologySpreadConstraints :
+      spread.nodeTaintsPolicy == "Honor" && spread.matchLabelKeys == ["pod-template-hash"]
+    ])
+    error_message = "CoreDNS's spread counts only its own generation, and nodes that it can use."
+  }
+  assert {
     condition     = jsondecode(aws_iam_role.ebs_csi.assume_role_policy).Statement[0].Condition.StringEquals["oidc.invalid/id/1:sub"] == "system:serviceaccount:kube-system:ebs-csi-controller-sa"
     error_message = "One service account may assume the role."
   }

@@ -31,7 +31,12 @@ locals {
         for spread in [
           { topologyKey = "topology.kubernetes.io/zone", maxSkew = 2, whenUnsatisfiable = "DoNotSchedule" },
           { topologyKey = "kubernetes.io/hostname", maxSkew = 1, whenUnsatisfiable = "ScheduleAnyway" },
-        ] : merge(spread, { labelSelector = { matchLabels = { k8s-app = "kube-dns" } } })
+          ] : merge(spread, {
+            labelSelector = { matchLabels = { k8s-app = "kube-dns" } }
+            # Counting old pods, or a zone that has only runner nodes, would leave pods pending.
+            matchLabelKeys   = ["pod-template-hash"]
+            nodeTaintsPolicy = "Honor"
+        })
       ]
     })
   }
