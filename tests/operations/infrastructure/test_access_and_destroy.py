@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import stat
+import urllib.request
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -52,6 +53,21 @@ def test_the_kubeconfig_is_private_and_its_plugin_signs_for_this_cluster(on_eks,
     assert query["Action"] == ["GetCallerIdentity"]
     assert query["X-Amz-SignedHeaders"] == ["host;x-k8s-aws-id"]
     assert "/us-east-1/sts/" in query["X-Amz-Credential"][0]
+
+
+@pytest.mark.parametrize("clusters_file_parses", [True, False])
+def test_an_ipv6_clusters_endpoint_bypasses_the_proxy_and_other_aws_hosts_do_not(
+    on_eks, aws, small_project, monkeypatch, clusters_file_parses
+):
+    aws.arrange("cluster", name=NAME, endpoint="https://0A1B.gr7.us-east-1.api.aws")
+    if not clusters_file_parses:
+        osdc("-C", small_project, "kubeconfig", "east")
+        projects.create(small_project, "clusters.yaml", "clusters: [")
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.setenv(name, "127.0.0.1")
+    assert osdc("-C", small_project, "kubeconfig", "east").exit_code == 0
+    assert urllib.request.proxy_bypass("0a1b.gr7.us-east-1.api.aws")
+    assert not urllib.request.proxy_bypass("sts.us-east-1.api.aws")
 
 
 def test_a_cluster_that_is_absent_unfinished_or_misnamed_says_so(on_eks, aws, small_project):

@@ -3,11 +3,13 @@
 import os
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
 from osdc.clients import paths, terminal
 from osdc.clients.aws import eks
+from osdc.clients.kube import endpoint
 from osdc.config.cluster_settings import ClusterSettings
 from osdc.config.project import Project
 from osdc.model import yaml_text
@@ -34,11 +36,13 @@ def _name_and_region(project: Project, cluster_id: str) -> tuple[str, str]:
     return general.cluster_name, general.region
 
 
-def _bypass_proxy() -> None:
-    """Reach API servers directly, here and in the programs that we start."""
+def _bypass_proxy(server: str) -> None:
+    """Reach the API server directly, here and in the programs that we start."""
+    # An IPv6 cluster's endpoint is under api.aws, as are AWS's services, which may need the proxy.
+    host = urlsplit(server).hostname
     listed = ",".join(os.environ.get(name, "") for name in ("no_proxy", "NO_PROXY")).split(",")
     if "*" not in listed:
-        hosts = dict.fromkeys(filter(None, [*listed, _ENDPOINT_DOMAIN]))
+        hosts = dict.fromkeys(filter(None, [*listed, _ENDPOINT_DOMAIN, host]))
         os.environ["no_proxy"] = os.environ["NO_PROXY"] = ",".join(hosts)
 
 
@@ -56,7 +60,7 @@ def _written_earlier(project: Project, cluster_id: str) -> Path:
         causes = "\n".join(map(str, project.problems))
         raise OsdcError(f"cannot read {project.clusters_file.name}, and {advice}\n{causes}")
     terminal.warn(f"cannot read {project.clusters_file.name}; using {path}, written earlier")
-    _bypass_proxy()
+    _bypass_proxy(endpoint.from_kubeconfig(path).server)
     return path
 
 
@@ -95,5 +99,5 @@ def kubeconfig_for(project: Project, cluster_id: str) -> Path:
     paths.state_dir(project.root)
     path = _path(project, cluster_id)
     paths.write_atomically(path, yaml_text.dump(config))
-    _bypass_proxy()
+    _bypass_proxy(found["endpoint"])
     return path
