@@ -4,6 +4,7 @@ import pkgutil
 
 import pytest
 
+from osdc.model import scheduling
 from osdc.modules import registry
 from osdc.modules.actions import HelmRelease, Step
 from osdc.modules.facts import SANDBOX
@@ -42,6 +43,53 @@ def test_each_daemon_runs_on_the_nodes_that_it_is_for(small_project):
     assert nodes_of("node-local-dns") == nodes_of("alloy-logging") == every
     assert nodes_of("image-cache-janitor") == nodes_of("node-performance-tuning") == workers
     assert nodes_of("nvidia-device-plugin-daemonset") == nodes_of("dcgm-exporter") == gpus
+
+
+def karpenter_counts(pod, offer):
+    """Karpenter 1.12 knows only the pool's labels, and takes any of its own others for a match.
+
+    Of several affinity terms, only the last outlives a pool that matches none.
+    """
+    terms = tuple(
+        term._replace(expressions=tuple(r for r in term.expressions if "karpenter." not in r.key))
+        for term in (pod.affinity or ())[-1:]
+    )
+    known = offer.node._replace(labels=offer.pool.labels)
+    return not scheduling.mismatch(pod._replace(affinity=terms or None), known)
+
+
+def test_karpenter_leaves_room_for_exactly_the_daemons_that_land_on_a_node(small_project):
+    bundle = projects.render(enable_everything(small_project))
+    assert {"hf-cache-mount-gpu8", "efs-csi-node"} <= {key.name for key in bundle.daemons}
+    miscounted = [
+        (key.name, offer.pool.name)
+        for key, pod in bundle.daemons.items()
+        for offer in bundle.offers
+        if karpenter_counts(pod, offer) != (not scheduling.mismatch(pod, offer.node))
+    ]
+    assert miscounted == []
+
+
+@pytest.mark.parametrize(
+    "blocks",
+    [
+        {"base": {"base_node_instance_type": "m4.4xlarge"}},
+        {"pypi_cache": {"instance_type": "r4.16xlarge"}},
+        {"buildkit": {"amd64_instance_types": {"i3en.24xlarge": 4, "i3.16xlarge": 1}}},
+    ],
+)
+def test_a_type_on_which_pods_get_no_ipv6_address_is_refused(small_project, blocks):
+    project = registry.load_project(enable_everything(small_project, **blocks))
+    (error,) = project.errors("east")
+    assert "runs on Xen" in error.message
+    assert error.subject in project.clusters_file.read_text().splitlines()[error.origin.line - 1]
+
+
+def test_a_pool_of_such_a_type_is_refused(small_project):
+    entry = "    - {type: m4.16xlarge, weight: 1, node_disk_size: 100}\n"
+    projects.edit(small_project, "pools/m7i.yaml", "  instances:\n", f"  instances:\n{entry}")
+    (error,) = registry.load_project(small_project).errors("east")
+    assert (error.subject, "runs on Xen" in error.message) == ("m4.16xlarge", True)
 
 
 def test_there_is_an_eni_config_per_zone(small_project):

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from osdc.config.project import Cluster
+from osdc.config.project import Cluster, Project
 from osdc.model import names
+from osdc.model.findings import Finding
 from osdc.model.manifests import Manifest
-from osdc.modules import network_policies, objects
-from osdc.modules.buildkit import autoscaling, balancer, daemons, nodes, resolve
+from osdc.modules import network_policies, nitro, objects
+from osdc.modules.buildkit import autoscaling, balancer, daemons, nodes, resolve, validation
 from osdc.modules.buildkit.resolve import NAMESPACE
 from osdc.modules.buildkit.settings import BuildkitSettings
-from osdc.modules.buildkit.validation import validate
 from osdc.modules.declaration import Defined, Module, Need, RenderContext, Rendered
 from osdc.modules.keda import module as keda
 from osdc.modules.network_policies import allow, from_namespace, from_pods
@@ -49,6 +49,13 @@ def render(context: RenderContext) -> Iterator[Rendered]:
         if builders.scaling:
             scaled = autoscaling.scaled_object(builders, builders.scaling)
             yield Defined(scaled, settings.origin("autoscaling"))
+
+
+def validate(project: Project, cluster: Cluster, name: str) -> Iterator[Finding]:
+    yield from validation.validate(project, cluster, name)
+    for builders in resolve.builders(cluster):
+        for choice in builders.choices:
+            yield from nitro.required_of(choice.instance.name, choice.origin)
 
 
 def needs(cluster: Cluster) -> Iterator[Need]:

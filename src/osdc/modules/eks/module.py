@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from osdc.config.project import Cluster
-from osdc.modules import objects, pods, provided
+from osdc.config.project import Cluster, Project
+from osdc.model.findings import Finding
+from osdc.modules import nitro, objects, pods, provided
 from osdc.modules.actions import TofuRoot
 from osdc.modules.declaration import Module, RenderContext, Rendered
 from osdc.modules.eks.settings import AccessSettings, BaseSettings, CoreDnsSettings
@@ -40,6 +41,15 @@ def render(context: RenderContext) -> Iterator[Rendered]:
     yield provided.deployment("coredns", "kube-system", replicas, pods.resources(("100m", "70Mi")))
 
 
+def validate(_project: Project, cluster: Cluster, _name: str) -> Iterator[Finding]:
+    base = cluster.settings(BaseSettings)
+    return nitro.required_of(base.base_node_instance_type, base.origin("base_node_instance_type"))
+
+
 MODULE = Module(
-    name="eks", base=True, blocks=(BaseSettings, AccessSettings, CoreDnsSettings), render=render
+    name="eks",
+    base=True,
+    blocks=(BaseSettings, AccessSettings, CoreDnsSettings),
+    render=render,
+    validate=validate,
 )

@@ -1,10 +1,11 @@
 """The DaemonSets that mount the bucket. Nodes with more GPUs read more, so they get more memory."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from osdc.config.project import Cluster
-from osdc.model import names, quantities
+from osdc.model import instances, names, quantities
 from osdc.model.manifests import Manifest
 from osdc.model.selectors import Requirement
 from osdc.modules import objects, pods
@@ -24,7 +25,7 @@ class _Tier(NamedTuple):
 
 
 _SMALLEST = _Tier(640, "0")
-_BY_GPUS = {"1": _SMALLEST, "2": _Tier(1024, "4M"), "4": _Tier(2048, "4M"), "8": _Tier(4096, "4M")}
+_BY_GPUS = {1: _SMALLEST, 2: _Tier(1024, "4M"), 4: _Tier(2048, "4M"), 8: _Tier(4096, "4M")}
 
 
 def _rclone(cluster: Cluster, settings: HfCacheSettings, tier: _Tier) -> Manifest:
@@ -70,7 +71,7 @@ def _rclone(cluster: Cluster, settings: HfCacheSettings, tier: _Tier) -> Manifes
     }
 
 
-def _daemon_set(cluster: Cluster, name: str, gpus: Requirement, tier: _Tier) -> Manifest:
+def _daemon_set(cluster: Cluster, name: str, types: Requirement, tier: _Tier) -> Manifest:
     settings = cluster.settings(HfCacheSettings)
     prepare = {
         "name": "prepare-node",
@@ -85,7 +86,7 @@ def _daemon_set(cluster: Cluster, name: str, gpus: Requirement, tier: _Tier) -> 
         "priorityClassName": "system-node-critical",
         "hostPID": True,
         "tolerations": pods.TOLERATE_EVERYTHING,
-        "affinity": pods.node_affinity([RUNNER_NODES, gpus]),
+        "affinity": pods.node_affinity([RUNNER_NODES, types]),
         "initContainers": [prepare],
         "containers": [
             gate.container(TAINT, settings.startup_timeout_seconds, settings.taint_remover_image),
@@ -103,9 +104,16 @@ def _daemon_set(cluster: Cluster, name: str, gpus: Requirement, tier: _Tier) -> 
     )
 
 
+@cache
+def _types_with(*gpus: int) -> tuple[str, ...]:
+    return tuple(sorted(t.name for t in instances.catalogue().values() if t.gpus in gpus))
+
+
 def daemon_sets(cluster: Cluster) -> Iterator[Manifest]:
-    others = Requirement(names.GPU_COUNT, "NotIn", tuple(_BY_GPUS))
+    """Select by instance type. By the GPU count's label, Karpenter before 1.14 would leave room
+    for all five on every node, since no pool names that label."""
+    others = Requirement(names.KUBERNETES_INSTANCE_TYPE, "NotIn", _types_with(*_BY_GPUS))
     yield _daemon_set(cluster, NAME, others, _SMALLEST)
     for count, tier in _BY_GPUS.items():
-        gpus = Requirement(names.GPU_COUNT, "In", (count,))
-        yield _daemon_set(cluster, f"{NAME}-gpu{count}", gpus, tier)
+        types = Requirement(names.KUBERNETES_INSTANCE_TYPE, "In", _types_with(count))
+        yield _daemon_set(cluster, f"{NAME}-gpu{count}", types, tier)

@@ -54,10 +54,11 @@ def dcgm(namespace: str) -> Iterator[Manifest]:
         "securityContext": {"runAsUser": 0, "capabilities": {"add": ["SYS_ADMIN"]}},
         "volumeMounts": [pods.mount("counters", "/etc/osdc", readOnly=True)],
     }
-    # Karpenter leaves room only for the first label, which pools set. The AMI sets the second.
+    # The AMI sets the first label and pools the second. Karpenter leaves room by the last term:
+    # it drops the others for good at the first pool that they do not match.
     terms = [
         {"matchExpressions": [Requirement(key, "In", ("true",)).to_manifest()]}
-        for key in (GPU, f"{GPU}.present")
+        for key in (f"{GPU}.present", GPU)
     ]
     required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
     pod = {

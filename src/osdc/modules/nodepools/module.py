@@ -10,7 +10,7 @@ from osdc.model import names, resources
 from osdc.model.findings import Finding, FindingsError
 from osdc.model.manifests import Manifest
 from osdc.model.taints import Taint
-from osdc.modules import declaration
+from osdc.modules import declaration, nitro
 from osdc.modules.declaration import Defined, Module, Need, RenderContext, Rendered, StartupTaint
 from osdc.modules.node_compactor.settings import CompactorSettings
 from osdc.modules.nodepools import builders, resolve
@@ -109,6 +109,7 @@ def validate(project: Project, cluster: Cluster, module: str) -> Iterator[Findin
     for pool in resolve.defined_pools(project, module):
         try:
             if pool.offered_in(cluster):
+                yield from nitro.required_of(pool.instance.name, pool.origin)
                 _boot_script(project, pool)
         except FindingsError as error:
             yield from error.findings

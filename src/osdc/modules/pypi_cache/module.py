@@ -6,7 +6,7 @@ from pathlib import Path
 from osdc.config.project import Cluster, Project
 from osdc.model import names, wording
 from osdc.model.findings import Finding
-from osdc.modules import network_policies, objects, tofu_roots
+from osdc.modules import network_policies, nitro, objects, provided, tofu_roots
 from osdc.modules.actions import Step
 from osdc.modules.declaration import JobAdditions, Module, Need, RenderContext, Rendered
 from osdc.modules.network_policies import allow
@@ -32,6 +32,8 @@ def render(context: RenderContext) -> Iterator[Rendered]:
         Path(__file__).with_name("terraform"),
         wheel_bucket=settings.wheel_bucket,
     )
+    # The EFS add-on requests nothing, but takes a pod's place on every node.
+    yield provided.daemon_set("efs-csi-node", "kube-system", {})
     yield objects.namespace(NAMESPACE)
     yield network_policies.ingress(
         "pypi-cache",
@@ -72,6 +74,7 @@ def validate(_project: Project, cluster: Cluster, _name: str) -> Iterator[Findin
             name = f"pypi_cache.{key}"
             message, fix = f"{name} is required by pypi-cache", f"set it to {what}"
             yield Finding("missing-key", "error", message, fix, settings.origin(key), subject=name)
+    yield from nitro.required_of(settings.instance_type, settings.origin("instance_type"))
     if not nodes.SMALLEST_POD.fits_in(nodes.pod_size(settings)):
         indexes = wording.count(len(settings.slugs), "index", "indexes")
         message = f"{settings.instance_type} is too small for pypi-cache's {indexes}"
