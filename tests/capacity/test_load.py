@@ -43,6 +43,8 @@ def test_counts_read_the_same_however_they_were_saved(saved, content):
         ('"Mar 18, 2026 14:05"', "18 March 2026 16:06:30 GMT+2"),
         ("1773842700", "1773842790"),
         ("1773842700000", "1773842790000"),
+        ("1773842700", "1773842790000"),
+        ("202603181405", "20260318140630"),
     ],
 )
 def test_a_trace_reads_the_same_however_its_times_are_spelt(saved, first, second):
@@ -57,10 +59,32 @@ def test_a_trace_reads_the_same_however_its_times_are_spelt(saved, first, second
         TRACE + "a,10:00:00,20m30s\nb,10:01:30,30.000\n",
         "runs-on;queue time;minutes\na;0;20,5\nb;90;0,5\n",
         "labels,created_at,started_at,completed_at\na,0,5,1235\nb,90,90,120\n",
+        "labels,created_at,started_at,completed_at,duration\na,0,5,1235,20.5\nb,90,90,120,0.5\n",
+        "label,queued_at,duration_ms\na,0,1230000\nb,90,30000\n",
+        TRACE + "a,0,20 min 30 secs\nb,90,PT30S\n",
+        TRACE + "a,0,0 days 00:20:30\nb,90,30 Seconds\n",
+        "label,date,time,duration\na,2026-03-18,23:59:00,1230\nb,2026-03-19,12:00:30 AM,30\n",
+        "label,queue_time,created_at,duration\na,700,0,1230\nb,4,90,30\n",
+        "run,job," + TRACE + "#41,x,a,0,1230\n,sum,b,90,30\n#,x,c,0,1\nTotal,,,,1260\n",
     ],
 )
 def test_durations_come_in_several_forms(saved, content):
     assert read_load(saved(content)).recorded == (Job(0, "a", 1230), Job(90, "b", 30))
+
+
+def test_an_export_of_githubs_jobs_is_read_and_its_idle_rows_are_counted(saved):
+    rows = """\
+name,runner,labels,conclusion,created_at,started_at,completed_at
+build,r-1,"[""self-hosted"",""Old""]",success,2026-03-18 14:05,2026-03-18 14:06,2026-03-18 14:08
+test,r-2,self-hosted;x64;linux,failure,2026-03-18 14:06,2026-03-18 14:06,2026-03-18 14:07
+docs,,[],skipped,2026-03-18 14:05,2026-03-18 14:06,2026-03-18 14:05
+slow,r-3,old,,2026-03-18 14:05,2026-03-18 14:06,NULL
+"""
+    load = read_load(saved(rows), read_label_map(["old=a,x64 Linux=b"]))
+    assert load == Trace((Job(0, "a", 120), Job(60, "b", 60)), 1773842700, left_out=2)
+    assert load.assumptions(1)[0].endswith(
+        "label `labels`, is queued at `created_at` and runs from `started_at` to `completed_at`."
+    )
 
 
 def test_a_date_that_reads_both_ways_needs_its_order(saved):
@@ -89,6 +113,14 @@ def test_a_date_that_reads_both_ways_needs_its_order(saved):
         (COUNTS + "a,1,1e14\n", 2, "too large"),
         (COUNTS + "a,1,1\nA,2,2\n", 3, "as on line 2"),
         (TRACE + "a,0,1.234\na,0,5\n", 2, "thousands or decimals"),
+        ("Title\nrunner,peak,jobs\na,1,1\n", 2, "no column jobs_30d"),
+        ("label,started_at,duration\na,0,1\n", 1, "no column queued_at"),
+        ("label,queue_time,started_at,duration\na,7,2026-03-18 10:00,1\n", 2, "may be a wait"),
+        ("label,queued_at,started_at,completed_at\na,0,0,\n", 2, "ran and ended"),
+        (TRACE + "a,1.77384E+09,1\n", 2, "has rounded"),
+        (TRACE + "a,20260318,1\n", 2, "no time of day"),
+        (TRACE + "a,1773842700,1\na,0,1\na,1773842790,1\n", 3, "years from the other"),
+        (TRACE + "a,0,20:30\n", 2, "like 0:20:30"),
         (TRACE + "a,0,9999999\n", 2, "35 days"),
         (TRACE + "a,2026-03-18,1\n", 2, "no time of day"),
         (TRACE + "a,46099.58,1\n", 2, "count of days"),
@@ -136,6 +168,8 @@ def test_own_prices_lie_over_the_dated_list(saved):
         4.8384,
     )
     assert table.source.endswith("2026-07-20, and ours.csv for 1 type")
+    mixed = prices.read_prices(saved("type;price\nm5.large;0,096\nm5.metal;4.608\n"))
+    assert (mixed.usd_per_hour["m5.large"], mixed.usd_per_hour["m5.metal"]) == (0.096, 4.608)
     for rows, words in (
         ("m7i.12xlrge,1", "mean m7i.12xlarge"),
         ("m5.large,1\nm5.large,2", "another"),

@@ -106,7 +106,7 @@ class Setup:
         return {
             label: runner
             for label in labels
-            if (runner := next(filter(None, map(known.get, label.replace(",", " ").split())), None))
+            if (runner := next(filter(None, map(known.get, label.split())), None))
         }
 
     def machines_for(self, pod: PodShape) -> list[Machine]:

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -12,15 +13,23 @@ DateOrder = Literal["dmy", "mdy"]
 
 _YEAR_LAST = re.compile(r"(\d{1,2})([./-]) ?(\d{1,2})\2 ?(\d{4}|\d{2})(?!\d)")
 _TIME_OF_DAY = re.compile(r"\d:\d\d|\dT\d")
+_ONLY_TIME = re.compile(r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[A-Za-z]{1,4})?(?:[+-][\d:]+)?")
 # dateutil reads GMT+2 the POSIX way, as two hours behind; people mean ahead.
 _NAMED_OFFSET = re.compile(r"(?:GMT|UTC)(?=[+-]\d)")
 _SPREADSHEET_DAYS = (36_526, 73_050)  # The years 2000 to 2100.
-_MILLISECONDS_FROM = 1e11
+_EPOCH_SECONDS = (946_684_800, 4_102_444_800)  # The same years.
+_COMPACT = re.compile(r"20\d\d[01]\d[0-3]\d(?:[0-2]\d[0-5]\d(?:[0-5]\d)?)?")
+_ROUNDED = re.compile(r"\d(?:[.,]\d{0,7})?e\+?(?:0?9|12)", re.IGNORECASE)
 _EXAMPLE = "write it like 2026-03-18T14:05:00Z"
 
 
 def moments(column: Column, order: DateOrder | None) -> list[float]:
     """Read times as seconds. One with no zone is UTC; a number counts from any start."""
+    if all(map(_COMPACT.fullmatch, column.cells)):
+        cells = [f"{cell[:8]}T{cell[8:]}".rstrip("T") for cell in column.cells]
+        column = replace(column, cells=cells)
+        if not any("T" in cell for cell in cells):
+            raise column.fault(0, "which has no time of day", _EXAMPLE)
     if all(map(numbers.is_number, column.cells)):
         return _counted(column)
     if all(numbers.clock_seconds(cell) is not None for cell in column.cells):
@@ -32,13 +41,29 @@ def moments(column: Column, order: DateOrder | None) -> list[float]:
     return [_moment(column, row, day_first) for row in range(len(column.cells))]
 
 
+def are_dated(seconds: list[float]) -> bool:
+    """Tell moments on the calendar from those that count from any start."""
+    return min(seconds) > _EPOCH_SECONDS[0]
+
+
+def on_days(days: Column, clock: Column) -> Column:
+    """Join a column of dates to one that has only the times of day."""
+    if not all(map(_ONLY_TIME.fullmatch, clock.cells)):
+        return clock
+    return replace(clock, cells=list(map(" ".join, zip(days.cells, clock.cells, strict=True))))
+
+
 def _counted(column: Column) -> list[float]:
+    for row, cell in enumerate(column.cells):
+        if _ROUNDED.fullmatch(cell):
+            fix = "format the column as a number with all its digits before you save it"
+            raise column.fault(row, "which a spreadsheet has rounded", fix)
     values = numbers.numbers(column)
     first, last = min(values), max(values)
     if _SPREADSHEET_DAYS[0] < first <= last < min(_SPREADSHEET_DAYS[1], first + 400):
         fix = "format the column as a date and time before you save it"
         raise column.fault(0, "which may be seconds or a spreadsheet's count of days", fix)
-    return [value / 1000 for value in values] if first > _MILLISECONDS_FROM else values
+    return [value / 1000 if value > _EPOCH_SECONDS[1] else value for value in values]
 
 
 def _day_first(column: Column, order: DateOrder | None) -> bool:

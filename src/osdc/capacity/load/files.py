@@ -1,7 +1,10 @@
 """Read a load file and a label map."""
 
 import math
+import re
+import statistics
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from osdc.capacity.load import dates, numbers, sheets
@@ -14,25 +17,43 @@ from osdc.model.findings import Finding, FindingsError
 
 TRACE_HEADER = ("label", "queued_at", "duration_seconds")
 
-_LABELS = ("label", "runner", "labels", "runner_label", "runner_type", "runs_on", "name")
+# Of two headings the earlier wins: beside `labels` and `created_at`, an export's `runner` is a
+# machine's name and its `queue_time` a wait.
+_LABELS = (
+    *("label", "labels", "runner_label", "runner_labels", "runs_on", "runner_type", "scale_set"),
+    *("runner", "name"),
+)
 _QUEUED = {
     "label": _LABELS,
-    "queued_at": ("queue_time", "queued", "created_at", "timestamp", "time", "queued_seconds"),
+    "queued_at": (
+        *("created_at", "job_created_at", "created", "timestamp", "datetime", "queued"),
+        *("queued_time", "queue_time", "time", "queued_seconds", "date"),
+    ),
 }
+_STARTED = {"started_at": ("job_started_at", "started", "start_time", "start")}
+_ENDED = {"completed_at": ("job_completed_at", "completed", "finished_at", "end_time", "end")}
+_BESIDES = {**_STARTED, "date": ("day",), "conclusion": ()}
+_DURATION_UNITS = {"duration_seconds": 1, "duration_minutes": 60, "duration_ms": 0.001}
 _LAYOUTS = (
     Layout(
         {
             "runner": _LABELS,
-            "peak_concurrent": ("peak", "peak_concurrency"),
+            "peak_concurrent": ("peak", "peak_concurrency", "max_concurrent", "max_concurrency"),
             "jobs_30d": ("jobs_30_days", "jobs_per_month"),
         }
     ),
-    Layout({**_QUEUED, "duration_seconds": ("duration", "duration_s", "duration_sec", "seconds")}),
-    Layout({**_QUEUED, "duration_minutes": ("duration_min", "minutes")}),
-    Layout({**_QUEUED, "started_at": (), "completed_at": ("finished_at",)}),
+    Layout({**_QUEUED, "duration_seconds": ("duration_s", "duration_sec", "seconds")}, _BESIDES),
+    Layout({**_QUEUED, **_STARTED, **_ENDED}, _BESIDES),
+    Layout({**_QUEUED, "duration_minutes": ("duration_min", "minutes")}, _BESIDES),
+    Layout({**_QUEUED, "duration_ms": ()}, _BESIDES),
+    # Last, since it names no unit.
+    Layout({**_QUEUED, "duration_seconds": ("duration",)}, _BESIDES),
 )
 _MAP_LAYOUT = Layout({"old": ("old_label", "from"), "new": ("new_label", "to")})
-_FIRST_REAL_DATE = 1e9
+_LIST_MARKS = re.compile(r"""[\s,;|"'\[\]{}]+""")
+_DATE = re.compile(r"\d[./-]\d+[./-]\d|^\d{10}")
+_NO_VALUE = {"", "null", "none", "nan", "nat", "n/a", "na", "-", "\\n"}
+_LONGEST_TRACE = 5 * 366 * 86_400
 _LONGEST_JOB = 35 * 86_400  # GitHub ends a workflow run after 35 days.
 _MOST_JOBS_30D = 300_000_000
 
@@ -47,16 +68,43 @@ def read_load(
 ) -> Load:
     """Read counts or a trace, whichever the header says. Labels come back in lower case."""
     columns = sheets.read(path, *_LAYOUTS)
-    written = columns.get("runner") or columns["label"]
-    if "" in written.cells:
-        raise written.fault(written.cells.index(""), "but every row needs one", "fill it in")
-    renamed = {cell: (renames or {}).get(cell.lower(), cell.lower()) for cell in set(written.cells)}
-    labels = [renamed[cell] for cell in written.cells]
     if "runner" in columns:
+        labels = _labels(columns["runner"], renames or {})
         return Counts(_counts(columns, labels, scale), job_minutes or Counts.job_minutes)
     if scale != 1 or job_minutes:
         raise OsdcError(f"{path} is a trace; --scale and --job-minutes are for counts per runner")
-    return _trace(columns, labels, date_order)
+    ran = _without_idle_jobs(columns)
+    trace = _trace(ran, _labels(ran["label"], renames or {}), date_order)
+    left_out = len(columns["label"].cells) - len(trace.recorded)
+    return replace(trace, left_out=left_out, source=_source(columns))
+
+
+def _source(columns: Mapping[str, Column]) -> str:
+    named = {name: f"`{column.heading}`" for name, column in columns.items()}
+    if "completed_at" in named:
+        length = f"from {named['started_at']} to {named['completed_at']}"
+    else:
+        unit = next(name for name in _DURATION_UNITS if name in named)
+        length = f"for {named[unit]}, in {unit.removeprefix('duration_')}"
+    label, queued = named["label"], named["queued_at"]
+    return f"A job has the label {label}, is queued at {queued} and runs {length}."
+
+
+def _plain(label: str) -> str:
+    """Write a label, or a `runs-on` list in any notation, as words in lower case."""
+    words = _LIST_MARKS.sub(" ", label.lower()).split()
+    return " ".join([word for word in words if word != "self-hosted"] or words)
+
+
+def _labels(written: Column, renames: Mapping[str, str]) -> list[str]:
+    def renamed(label: str) -> str:
+        return renames.get(label) or " ".join(renames.get(word, word) for word in label.split())
+
+    known = {cell: renamed(_plain(cell)) for cell in set(written.cells)}
+    labels = [known[cell] for cell in written.cells]
+    if "" in labels:
+        raise written.fault(labels.index(""), "but every row needs one", "fill it in")
+    return labels
 
 
 def _counts(columns: Mapping[str, Column], labels: list[str], scale: float) -> dict[str, Count]:
@@ -81,22 +129,56 @@ def _counts(columns: Mapping[str, Column], labels: list[str], scale: float) -> d
     return counts
 
 
-def _trace(columns: Mapping[str, Column], labels: list[str], order: DateOrder | None) -> Trace:
-    queued = dates.moments(columns["queued_at"], order)
+def _without_idle_jobs(columns: Mapping[str, Column]) -> dict[str, Column]:
+    """Keep the rows of jobs that ran and ended. An export of GitHub's has the others too."""
+    total = len(columns["label"].cells)
+    marks = dict.fromkeys(("started_at", "completed_at"), _NO_VALUE) | {"conclusion": {"skipped"}}
+    idle = {
+        row
+        for name in marks.keys() & columns.keys()
+        for row, cell in enumerate(columns[name].cells)
+        if cell.lower() in marks[name]
+    }
+    if len(idle) == total:
+        raise columns["label"].fault(0, "but no job of the file ran and ended", "add some that did")
+    rows = [row for row in range(total) if row not in idle]
+    return {name: column.only(rows) for name, column in columns.items()}
+
+
+def _moments(columns: Mapping[str, Column], name: str, order: DateOrder | None) -> list[float]:
+    days, column = columns.get("date"), columns[name]
+    return dates.moments(dates.on_days(days, column) if days else column, order)
+
+
+def _durations(columns: Mapping[str, Column], order: DateOrder | None) -> list[float]:
     if length := columns.get("completed_at"):
-        started, ended = dates.moments(columns["started_at"], order), dates.moments(length, order)
+        started, ended = (_moments(columns, n, order) for n in ("started_at", "completed_at"))
         seconds = [end - start for start, end in zip(started, ended, strict=True)]
-    elif length := columns.get("duration_minutes"):
-        seconds = numbers.durations(length, 60)
+        fix = "check it against started_at"
     else:
-        length = columns["duration_seconds"]
-        seconds = numbers.durations(length)
+        length = next(columns[name] for name in _DURATION_UNITS if name in columns)
+        seconds = numbers.durations(length, _DURATION_UNITS[length.name])
+        fix = "check the unit"
     for row, duration in enumerate(seconds):
         if not 0 <= duration <= _LONGEST_JOB:
-            raise length.fault(row, "but a job takes from 0 seconds to 35 days", "check the unit")
-    first = min(queued)
-    jobs = sorted(map(Job, (moment - first for moment in queued), labels, seconds))
-    return Trace(tuple(jobs), first if first > _FIRST_REAL_DATE else MONDAY + first)
+            raise length.fault(row, "but a job takes from 0 seconds to 35 days", fix)
+    return seconds
+
+
+def _trace(columns: Mapping[str, Column], labels: list[str], order: DateOrder | None) -> Trace:
+    written, queued = columns["queued_at"], _moments(columns, "queued_at", order)
+    first, last = min(queued), max(queued)
+    if last - first > _LONGEST_TRACE:
+        middle = statistics.median(queued)
+        row = queued.index(first if middle - first > last - middle else last)
+        raise written.fault(row, "which is years from the other jobs", "correct or delete the row")
+    dated = dates.are_dated(queued)
+    calendar = columns.keys() & {"started_at", "date"}
+    if not dated and any(_DATE.search(columns[name].cells[0]) for name in calendar):
+        fix = "add a column queued_at with the date and time at which each job was queued"
+        raise written.fault(0, "which has no date, and so may be a wait", fix)
+    jobs = map(Job, (moment - first for moment in queued), labels, _durations(columns, order))
+    return Trace(tuple(sorted(jobs)), first if dated else MONDAY + first)
 
 
 def read_label_map(sources: Iterable[str]) -> dict[str, str]:
@@ -117,9 +199,9 @@ def read_label_map(sources: Iterable[str]) -> dict[str, str]:
             pairs += zip(columns["old"].cells, columns["new"].cells, strict=True)
     renames: dict[str, str] = {}
     for old, new in pairs:
-        if not isinstance(new, str) or not new.strip():
+        if not isinstance(new, str) or not _plain(new):
             raise OsdcError(f"--label-map gives {old!r} no new label")
-        target = new.strip().lower()
-        if (earlier := renames.setdefault(old.strip().lower(), target)) != target:
+        target = _plain(new)
+        if (earlier := renames.setdefault(_plain(old), target)) != target:
             raise OsdcError(f"--label-map renames {old} to both {earlier} and {target}; keep one")
     return renames

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from osdc.model import times
@@ -58,6 +58,10 @@ class Trace:
     recorded: tuple[Job, ...]
     """In order of queueing."""
     start: float = MONDAY
+    left_out: int = 0
+    """The file's rows of jobs that never ran or had not ended."""
+    source: str = field(default="", compare=False)
+    """Which columns were taken for what, since an export may have several that would do."""
 
     def peaks(self) -> dict[str, int]:
         """Return the most jobs that would run at once if none had to wait."""
@@ -89,7 +93,7 @@ class Trace:
         later = self.beyond(days)
         cut = f" {later:,} later ones are left out; raise --days to play them." if later else ""
         span = times.readable_duration(self.span(days))
-        return [f"Jobs are those of the trace, queued over {span}.{cut}"]
+        return [f"Jobs are those of the trace, queued over {span}.{cut} {self.source}".strip()]
 
 
 Load = Counts | Trace

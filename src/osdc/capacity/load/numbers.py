@@ -9,7 +9,8 @@ from osdc.model import times
 
 _DECORATION = re.compile(r"^(?:US)?\$|(?:\$|USD)$|[\s'\u2019_]|^\+")
 _EITHER_WAY = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
-_CLOCK = re.compile(r"(\d+):([0-5]\d):([0-5]\d(?:[.,]\d+)?)")
+_CLOCK = re.compile(r"(?:(\d+) days?,? )?(\d+):([0-5]\d):([0-5]\d(?:[.,]\d+)?)")
+_UNIT_WORDS = re.compile(r"^pt|\s|(?<=h)(?:ou)?rs?|(?<=m)in(?:ute)?s?|(?<=s)ec(?:ond)?s?")
 _FORMS = {
     decimal: re.compile(
         rf"(?:\d*|[1-9]\d{{0,2}}(?:\{group}\d{{2,3}})*\{group}\d{{3}})"
@@ -63,16 +64,15 @@ def _value(column: Column, row: int, text: str, decimal: str) -> float:
             value = math.inf
         if value < _LARGEST:
             return value
-    raise column.fault(row, "but must be a number of 0 or more", "write one like 1200")
+    raise column.fault(row, "but must be a number of 0 or more", "write a plain one, with no unit")
 
 
 def numbers(column: Column, *, whole: bool = False, money: bool = False) -> list[float]:
     """Read numbers that are not negative. An amount of `money` is never in the thousands."""
     texts = [_bare(cell) for cell in column.cells]
     if money:
-        decimal = "," if any("," in text for text in texts) else "."
-    else:
-        decimal = _decimal_mark(column, texts, whole)
+        texts = [text.replace(",", ".") for text in texts]
+    decimal = "." if money else _decimal_mark(column, texts, whole)
     values = [_value(column, row, text, decimal) for row, text in enumerate(texts)]
     for row, value in enumerate(values if whole else ()):
         if not value.is_integer():
@@ -81,15 +81,16 @@ def numbers(column: Column, *, whole: bool = False, money: bool = False) -> list
 
 
 def clock_seconds(cell: str) -> float | None:
-    """Read `1:02:03`, or return None."""
+    """Read `1:02:03` or `1 day, 1:02:03`, or return None."""
     if match := _CLOCK.fullmatch(cell):
-        return int(match[1]) * 3600 + int(match[2]) * 60 + float(match[3].replace(",", "."))
+        hours = int(match[1] or 0) * 24 + int(match[2])
+        return hours * 3600 + int(match[3]) * 60 + float(match[4].replace(",", "."))
     return None
 
 
 def _spelt_out(cell: str) -> float | None:
     try:
-        seconds = times.parse_duration(cell.replace(" ", ""))
+        seconds = times.parse_duration(_UNIT_WORDS.sub("", cell.lower()))
     except ValueError:
         return clock_seconds(cell)
     return seconds if seconds < _LARGEST else None
@@ -99,6 +100,9 @@ def durations(column: Column, unit: float = 1) -> list[float]:
     """Read seconds from `1:02:03`, `1h2m3s`, or a number of `unit` seconds."""
     spelt = [_spelt_out(cell) for cell in column.cells]
     rest = [row for row, seconds in enumerate(spelt) if seconds is None]
-    lines, cells = [column.lines[row] for row in rest], [column.cells[row] for row in rest]
-    plain = iter(numbers(Column(column.file, column.name, column.delimiter, lines, cells)))
+    for row in rest:
+        if ":" in column.cells[row]:
+            fix = "write hours, minutes and seconds, like 0:20:30"
+            raise column.fault(row, "which is no duration that reads only one way", fix)
+    plain = iter(numbers(column.only(rest)))
     return [next(plain) * unit if seconds is None else seconds for seconds in spelt]

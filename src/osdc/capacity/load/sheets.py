@@ -5,7 +5,7 @@ import io
 import re
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +26,7 @@ Aliases = Mapping[str, Sequence[str]]
 
 class Layout(NamedTuple):
     required: Aliases
+    """The first is what a row is about."""
     optional: Aliases = {}
 
 
@@ -36,10 +37,16 @@ class Column:
     delimiter: str
     lines: list[int]
     cells: list[str]
+    heading: str
+    """The name as the file has it."""
 
     def fault(self, row: int, cause: str, fix: str) -> FindingsError:
         shown = repr(self.cells[row][:60]) if self.cells[row] else "empty"
         return fault(self.file, self.lines[row], f"{self.name} is {shown}, {cause}", fix)
+
+    def only(self, rows: Sequence[int]) -> "Column":
+        lines, cells = [self.lines[row] for row in rows], [self.cells[row] for row in rows]
+        return replace(self, lines=lines, cells=cells)
 
 
 def fault(file: str, line: int, message: str, fix: str) -> FindingsError:
@@ -52,14 +59,24 @@ def read(path: Path, *layouts: Layout) -> dict[str, Column]:
     if path.suffix.lower() in _WORKBOOK_SUFFIXES:
         raise fault(file, 1, "this is a workbook, not CSV", "save the sheet as CSV")
     text = io.StringIO(text_files.read_text(path, file, _MAX_BYTES))
+    near_misses = []
     for number, line in enumerate(islice(text, _HEADER_SEARCH_LINES), 1):
         for delimiter in _DELIMITERS:
             split = csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True)
-            headings = [_folded(cell) for cell in next(split)]
+            written = next(split)
+            headings = [_folded(cell) for cell in written]
             for layout in layouts:
-                if places := _places(headings, layout, file, number):
-                    return _Body(file, number, delimiter, headings, places).read(text)
-    headers = " or ".join(f"`{','.join(layout.required)}`" for layout in layouts)
+                places = _places(headings, layout)
+                missing = [name for name in layout.required if name not in places]
+                if not missing:
+                    return _Body(file, number, delimiter, headings, places).read(text, written)
+                if found := len(layout.required) - len(missing):
+                    near_misses.append((-found, len(missing), number, missing))
+    headers = " or ".join(dict.fromkeys(f"`{','.join(layout.required)}`" for layout in layouts))
+    if near_misses:
+        *_, number, missing = min(near_misses, key=lambda miss: miss[:3])
+        cause = f"the header has no column {' or '.join(missing)}"
+        raise fault(file, number, cause, f"name the columns {headers}")
     raise fault(file, 1, "no row names the columns that are needed", f"add the header {headers}")
 
 
@@ -67,16 +84,11 @@ def _folded(heading: str) -> str:
     return re.sub(r"[\W_]+", "", heading.lower())
 
 
-def _places(headings: list[str], layout: Layout, file: str, line: int) -> dict[str, int] | None:
+def _places(headings: list[str], layout: Layout) -> dict[str, int]:
     places = {}
     for name, aliases in {**layout.required, **layout.optional}.items():
         if found := next((h for h in map(_folded, (name, *aliases)) if h in headings), None):
             places[name] = headings.index(found)
-        elif name in layout.required:
-            return None
-    for name, place in places.items():
-        if headings.count(headings[place]) > 1:
-            raise fault(file, line, f"two columns are named {name}", "keep one")
     return places
 
 
@@ -88,9 +100,19 @@ class _Body:
     headings: list[str]
     places: dict[str, int]
 
-    def read(self, text: io.StringIO) -> dict[str, Column]:
+    def read(self, text: io.StringIO, header: Sequence[str]) -> dict[str, Column]:
+        for name, place in self.places.items():
+            if self.headings.count(self.headings[place]) > 1:
+                raise fault(
+                    self.file, self.header_line, f"two columns are named {name}", "keep one"
+                )
         lines: list[int] = []
-        columns = {n: Column(self.file, n, self.delimiter, lines, []) for n in self.places}
+        columns = {
+            name: Column(
+                self.file, name, self.delimiter, lines, [], header[place].strip(_INVISIBLE)
+            )
+            for name, place in self.places.items()
+        }
         reader = csv.reader(text, delimiter=self.delimiter, skipinitialspace=True)
         line = self.header_line + 1
         try:
@@ -107,9 +129,18 @@ class _Body:
             raise fault(self.file, self.header_line, "the header has no rows below it", "add some")
         return columns
 
-    def _holds_data(self, row: list[str], line: int) -> bool:
+    def _is_remark(self, row: list[str]) -> bool:
         first = next(filter(None, row), "")
-        if not first or first.startswith("#") or first.lower().rstrip(":") in _SUM_ROWS:
+        if first and not first.startswith("#") and first.lower().rstrip(":") not in _SUM_ROWS:
+            return False
+        # In a column that we do not read, `#41` is a run's number and `sum` a job's name.
+        if not first or re.match(r"#(?!\d)", first) or row.index(first) in self.places.values():
+            return True
+        key = next(iter(self.places.values()))
+        return key >= len(row) or not row[key]
+
+    def _holds_data(self, row: list[str], line: int) -> bool:
+        if self._is_remark(row):
             return False
         width = len(self.headings)
         if any(row[width:]):

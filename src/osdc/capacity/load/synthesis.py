@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from osdc.capacity.load.kinds import DAY, Count, Counts, Job
+from osdc.model import wording
 
 RHYTHM = 0.5
 """Noon has this much more than the mean rate of bursts, and midnight this much less."""
@@ -33,7 +34,23 @@ def assumptions(load: Counts) -> list[str]:
         f"Durations are log-normal with a mean of {load.job_minutes:g} minutes (sigma "
         f"{DURATION_SIGMA}, at most {LONGEST_JOB // 3600} hours), and shorter for a runner whose "
         "peak is too low for that.",
+        *_misfits(load),
     ]
+
+
+def _misfits(load: Counts) -> Iterator[str]:
+    """Name the runners whose peak and jobs do not go together, as one of them may be wrong."""
+    crowded, sparse = [], []
+    for label, (peak, jobs_30d) in sorted(load.by_label.items()):
+        jobs_a_minute_at_noon = jobs_30d / 30 * (1 + RHYTHM) * 60 / DAY
+        if jobs_a_minute_at_noon * load.job_minutes > peak:
+            crowded.append(f"{label} (to {peak / jobs_a_minute_at_noon:.1f} minutes or less)")
+        elif jobs_30d / 30 < peak:
+            sparse.append(f"{label} ({jobs_30d / 30:,.0f} of {peak:,})")
+    if crowded:
+        yield f"The peak shortens the jobs of {wording.listing(crowded)}."
+    if sparse:
+        yield f"A day has too few jobs for the peak of {wording.listing(sparse)}."
 
 
 def jobs(load: Counts, days: float, seed: int) -> Iterator[Job]:
