@@ -223,13 +223,17 @@ def test_a_new_size_takes_after_its_nearest_and_links_are_not_written_through(
             "x: &x {c: 5m}\na:\n  b:\n    <<: *x\n",
             'x: &x {c: 5m}\na:\n  b:\n    c: "1m"\n    <<: *x\n',
         ),
+        ("a:\n\t\n  b:\n\xa0\xa0  c:\t5m\t# Tabs.\n", "a:\n\t\n  b:\n\xa0\xa0  c:\t1m\t# Tabs.\n"),
+        ("a:\n  b:  # Later.\n", "a:\n  b: {c: 1m}  # Later.\n"),
+        ("a:\n  b:\n    c: ~\n", "a:\n  b:\n    c: 1m\n"),
+        ("x: &x 1\na: &x {}\n", None),
         ("x: &x {b: {d: 1}}\na:\n  <<: [*x]\n", None),
         ("x: &x 5m\na: {b: {c: *x}}\n", None),
     ],
 )
 def test_an_edit_changes_nothing_else(before, after):
-    editor = Editor(before)
     try:
+        editor = Editor(before)
         editor.update({"a": {"b": {"c": "1m"}}})
     except NotEditable:
         assert after is None
@@ -237,7 +241,47 @@ def test_an_edit_changes_nothing_else(before, after):
         assert editor.text() == after
 
 
-def test_an_item_joins_a_list_in_the_lists_own_style():
-    editor = Editor("all: [{type: a}]\n")
-    editor.prepend(editor.item("type", "a", 1)[0], [{"type": "b"}])
-    assert editor.text() == "all: [{type: b}, {type: a}]\n"
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("\n\nall: [{type: a}]\n", "\n\nall: [{type: b}, {type: a}]\n"),
+        ("all:\n- # on-demand\n  type: a\n", "all:\n- type: b\n- # on-demand\n  type: a\n"),
+        ("all: &x\r  # - c\r  - type: a\r", "all: &x\r  - type: b\r  # - c\r  - type: a\r"),
+    ],
+)
+def test_an_item_joins_a_list_in_the_lists_own_style(before, after):
+    editor = Editor(before)
+    editor.prepend(editor.item("type", "a", 3)[0], [{"type": "b"}])
+    assert editor.text() == after
+
+
+def test_two_like_items_on_one_line_are_not_told_apart():
+    with pytest.raises(NotEditable):
+        Editor("{release: [{type: a}], instances: [{type: a}]}").item("type", "a", 1)
+
+
+def test_the_patch_applies_to_a_file_with_a_space_in_its_name(tiny_project):
+    projects.project_file(tiny_project, "pools/m7i.yaml").unlink()
+    text = capacity.JOB_FLEET.replace("  instances:", "  # Sizes\t\n  instances:")
+    path = projects.create(tiny_project, "pools/job nodes.yaml", text)
+    ladder = ladders_of(tiny_project)["m7i"]
+    changes = Changes(registry.load_project(tiny_project), "east", {ladder: ladder.order[::-1]})
+    (edited,) = changes.files().values()
+    assert changes.beyond_a_patch() == []
+    assert "/job nodes.yaml\t\n" in changes.patch()
+    subprocess.run(["git", "apply"], input=changes.patch().encode(), cwd=tiny_project, check=True)
+    assert path.read_text() == edited != text
+
+
+def test_optimize_says_what_it_could_not_change_judge_or_patch(wasteful):
+    projects.edit(wasteful, "pools/c7i-runner.yaml", "weight", "capacity_type: spot, weight")
+    projects.edit(wasteful, "runners/large.yaml", "vcpu: 30", "vcpu: 300")
+    pool = projects.project_file(wasteful, "pools/m7i.yaml")
+    pool.write_text(pool.read_text(), encoding="utf-16")
+    rows = "label,queued_at,duration\n" + "small,0,3600\n" * 30
+    trace = projects.create(wasteful, "trace.csv", rows)
+    quick = ("--time-limit", "0s", "--wait-slack", 50)
+    result = osdc("-C", wasteful, "optimize", "--load", trace, *quick)
+    assert "c7i-runner (not all on demand)" in result.stdout
+    for words in ("jobs that the search saw", "not apply to modules/nodepools/", "finds 1 error"):
+        assert words in result.stderr

@@ -11,6 +11,7 @@ from osdc.capacity.simulation.workers import Workers
 from osdc.checks.run import check
 from osdc.clients import terminal
 from osdc.config.project import Project
+from osdc.model import wording
 from osdc.model.findings import Finding
 
 
@@ -19,7 +20,8 @@ def optimize(project: Project, cluster_id: str, request: Request, out: Path | No
         changes.require_new_folder(project, out)
     current = setup.build(project, cluster_id, request.prices)
     caveats.unknown_labels(current, request.load)
-    known = {_identity(finding) for finding in check(project)}
+    findings = list(check(project))
+    known = set(map(_identity, findings))
 
     def objections(changed: Project) -> list[Finding]:
         return [f for f in check(changed) if f.severity != "note" and _identity(f) not in known]
@@ -32,7 +34,13 @@ def optimize(project: Project, cluster_id: str, request: Request, out: Path | No
     if out:
         found.changes.write(out)
         terminal.say(f"wrote the project to {out}")
-    return optimization.report(found, request)
+    report = optimization.report(found, request)
+    if errors := sum(finding.severity == "error" for finding in findings):
+        report.warnings.append(
+            f"`osdc check` finds {wording.count(errors, 'error')} in this project already, which "
+            "optimize does not mend"
+        )
+    return report
 
 
 def _identity(finding: Finding) -> tuple[str, ...]:

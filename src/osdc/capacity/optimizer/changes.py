@@ -1,6 +1,7 @@
 """A proposal as edited files: their patch, and a copy of the project that has them."""
 
 import difflib
+import io
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -66,13 +67,25 @@ class Changes:
             line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
             for name, text in self.files().items()
             for line in difflib.unified_diff(
-                self._original(name).splitlines(keepends=True),
-                text.splitlines(keepends=True),
-                f"a/{name}",
-                f"b/{name}",
+                # Only a line feed ends a line for git, and only a tab ends a name for patch.
+                io.StringIO(self._original(name)).readlines(),
+                io.StringIO(text).readlines(),
+                f"a/{name}" + "\t" * (" " in name),
+                f"b/{name}" + "\t" * (" " in name),
             )
         )
         return "".join(lines)
+
+    def beyond_a_patch(self) -> list[str]:
+        """Return the changed files that are links, outside the project, or not UTF-8."""
+        root = self.project.root.resolve()
+        return [
+            name
+            for name in self.files()
+            if not (path := root / name).is_relative_to(root)
+            or path.resolve() != path
+            or path.read_bytes() != self._original(name).encode()
+        ]
 
     def write(self, out: Path) -> None:
         """Copy the whole project to a new folder, and edit the copy."""

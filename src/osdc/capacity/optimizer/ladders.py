@@ -83,25 +83,38 @@ class Ladder:
         return {"type": name, "weight": weight, "node_disk_size": disk, **copied}
 
 
-def ladders(project: Project, cluster: Cluster, prices: Prices) -> list[Ladder]:
-    """Return the fleets that are ours to change: all on demand, priced, and in one list."""
+def _fleets(project: Project, cluster: Cluster) -> dict[str, list[PoolSpec]]:
     by_fleet: dict[str, list[PoolSpec]] = defaultdict(list)
     for pool in resolve.cluster_pools(project, cluster):
         if pool.offered_in(cluster) and not pool.release:
             by_fleet[pool.fleet].append(pool)
+    return by_fleet
+
+
+def _obstacle(pools: Sequence[PoolSpec], prices: Prices) -> str:
+    if any(pool.entry.capacity_type != "on-demand" for pool in pools):
+        return "not all on demand"
+    if any(not isinstance(p.entry, FleetEntry) or p.group is not pools[0].group for p in pools):
+        return "not written as one `fleet:`"
+    priced = all(pool.instance.name in prices.usd_per_hour for pool in pools)
+    return "" if priced else "a type has no price"
+
+
+def obstacles(project: Project, cluster: Cluster, prices: Prices) -> dict[str, str]:
+    """Return why each of the other fleets is not ours to change."""
+    fleets = _fleets(project, cluster).items()
+    return {fleet: why for fleet, pools in fleets if (why := _obstacle(pools, prices))}
+
+
+def ladders(project: Project, cluster: Cluster, prices: Prices) -> list[Ladder]:
+    """Return the fleets that are ours to change."""
     return [
         Ladder(
             tuple(sorted(pools, key=lambda pool: (-(pool.entry.weight or 0), pool.name))),
             tuple(_new_sizes(project, pools, prices)),
         )
-        for pools in by_fleet.values()
-        if all(
-            isinstance(pool.entry, FleetEntry)
-            and pool.group is pools[0].group
-            and pool.entry.capacity_type == "on-demand"
-            and pool.instance.name in prices.usd_per_hour
-            for pool in pools
-        )
+        for pools in _fleets(project, cluster).values()
+        if not _obstacle(pools, prices)
     ]
 
 

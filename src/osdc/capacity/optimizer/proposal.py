@@ -154,6 +154,9 @@ def _search(nothing: Changes, current: Setup, bench: "_Bench") -> Search:
         bench.notes.append(
             f"Left alone, as YAML anchors share their values: {wording.listing(left_alone)}."
         )
+    if fixed := ladders.obstacles(project, project.cluster(current.cluster), request.prices):
+        fleets = (f"{fleet} ({why})" for fleet, why in fixed.items())
+        bench.notes.append(f"These fleets keep their weights: {wording.listing(fleets, most=20)}.")
     if current.compactor and jobs_in(request.load, request.days) > _MOST_JOBS_WITH_COMPACTOR:
         widened = replace(widened, compactor=None)
         bench.judging_slowdown = _COMPACTOR_SLOWDOWN

@@ -10,9 +10,13 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from osdc.model import yaml_text
 
+_AS_SPACES = str.maketrans("\t\N{NO-BREAK SPACE}", "  ")
+_FIRST_DASH = re.compile(r"(?<![^\r\n])([ \N{NO-BREAK SPACE}]*)-(?=\s)")
+_NULLS = {"", "~", "null", "Null", "NULL"}
+
 
 class NotEditable(Exception):
-    """An edit here would also change what an alias or a `<<` brings in."""
+    """An edit here would also change what an alias or a `<<` brings in, or has no one place."""
 
 
 def _children(node: Node) -> list[Node]:
@@ -39,10 +43,15 @@ def _flow(value: Any) -> str:
 class Editor:
     def __init__(self, text: str) -> None:
         self._text = text
-        self._newline = "\r\n" if "\r\n" in text else "\n"
+        self._newline = next((end for end in ("\r\n", "\n", "\r") if end in text), "\n")
         self._edits: list[tuple[int, int, str]] = []
-        # The C parser counts positions differently after a byte order mark.
-        self._documents: list[Node] = list(yaml.compose_all(text, yaml.SafeLoader))
+        # The C parser counts positions differently after a byte order mark, but this one refuses
+        # the tabs and repeated anchors that a project may have.
+        try:
+            nodes = yaml.compose_all(text.translate(_AS_SPACES), yaml.SafeLoader)
+            self._documents: list[Node] = list(nodes)
+        except yaml.YAMLError as error:
+            raise NotEditable from error
         self._uses: Counter[Node] = Counter()
         stack = list(self._documents)
         while stack:
@@ -65,13 +74,16 @@ class Editor:
 
     def item(self, key: str, value: str, line: int) -> tuple[SequenceNode, MappingNode]:
         """Return the list item that has `key: value` on a line, after its list."""
+        matches = []
         for parent in self._unshared(self._documents):
             for item in parent.value if isinstance(parent, SequenceNode) else ():
                 found = _child(item, key) if self._uses[item] == 1 else None
                 if found and found.value == value and found.start_mark.line + 1 == line:
                     assert isinstance(parent, SequenceNode)
-                    return parent, item
-        raise NotEditable
+                    matches.append((parent, item))
+        if len(matches) != 1:
+            raise NotEditable
+        return matches[0]
 
     def update(self, values: Mapping[str, Any], mapping: Node | None = None) -> None:
         """Set scalars in a mapping, by default the first document. Inner mappings merge."""
@@ -85,9 +97,12 @@ class Editor:
                 if isinstance(value, dict) and _merges_in(mapping, key):
                     raise NotEditable
                 absent[key] = value
+            elif isinstance(node, ScalarNode) and node.value in _NULLS and self._uses[node] == 1:
+                written = " " * (not node.value) + _flow([value])[1:-1]
+                self._edits.append((node.start_mark.index, node.end_mark.index, written))
             elif isinstance(value, dict):
                 self.update(value, node)
-            elif self._uses[node] > 1 or not isinstance(node, ScalarNode) or not node.value:
+            elif self._uses[node] > 1 or not isinstance(node, ScalarNode):
                 raise NotEditable
             else:
                 quote = node.style if node.style in {"'", '"'} else ""
@@ -120,8 +135,15 @@ class Editor:
         if sequence.flow_style:
             self._insert(self._text.index("[", start) + 1, f"{_flow(list(items))[1:-1]}, ")
         else:
-            dash = self._text.rindex("-", 0, sequence.value[0].start_mark.index)
-            indent = " " * (dash - self._text.rfind("\n", 0, dash) - 1)
+            dash, indent = start, " " * sequence.start_mark.column
+            # A list with an anchor starts at that.
+            if self._text[start] != "-" and (first := _FIRST_DASH.search(self._text, start)):
+                dash, indent = first.end() - 1, " " * len(first[1])
+            # A comment right above the first item stays with that item.
+            above = re.search(
+                rf"(?<=[\r\n]{indent})(?:#[^\r\n]*[\r\n]+{indent})+\Z", self._text[:dash]
+            )
+            dash = above.start() if above else dash
             self._insert(dash, yaml_text.dump(list(items)).replace("\n", "\n" + indent))
 
     def _insert(self, index: int, text: str) -> None:

@@ -1,5 +1,6 @@
 """The report of `optimize`."""
 
+from osdc.capacity.load.kinds import Trace
 from osdc.capacity.optimizer import search
 from osdc.capacity.optimizer.proposal import Judged, Proposal, Request
 from osdc.capacity.reports import simulation, utilization
@@ -60,6 +61,16 @@ def report(proposal: Proposal, request: Request) -> Report:
         f"{request.wait_slack + search.FLEET_WAIT_SLACK:.1%}.",
         *notes,
     ]
+    if changes and isinstance(request.load, Trace):
+        made.warnings.append(
+            "every seed plays the same trace, so the saving is on jobs that the search saw; try "
+            "it on another trace with `simulate-cluster --against`"
+        )
+    if files := changes.beyond_a_patch():
+        made.warnings.append(
+            f"the patch does not apply to {wording.listing(files)}: a link, outside the project, "
+            "or not UTF-8; take the files from --out"
+        )
     modules = {pool.module for ladder in changes.orders for pool in ladder.pools}
     if sharing := [
         cluster.id
