@@ -72,6 +72,13 @@ def test_more_runs_than_one_search_returns_are_all_read(serve, tmp_path):
     assert read_load(tmp_path / "trace.csv").totals() == {"ac-small": 1009 + 120}
 
 
+def test_a_run_that_is_deleted_meanwhile_is_counted_and_the_rest_are_read(serve):
+    serve([NOON, NOON, NOON + 3601], lambda run: [job("build")] if run else Reply({}, 404))
+    result = osdc("load-from-github", "acme/app", "--until", "2026-03-18T15:00:00+02:00")
+    assert result.stdout.splitlines()[1:] == ["ac-small,2026-03-18T12:00:00Z,60"]
+    assert "1 of the runs, deleted meanwhile" in result.stderr
+
+
 def test_a_failure_keeps_the_old_file_and_what_was_read(serve, tmp_path):
     spent = Reply(
         {}, 403, {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": int(time.time()) + 3000}

@@ -58,7 +58,13 @@ class _Recording:
         with terminal.progress("reading workflow runs", len(runs)) as advance:
             for run in runs:
                 jobs = github.items(f"/repos/{repo}/actions/runs/{run}/jobs", "jobs", filter="all")
-                self._add(sorted(jobs, key=lambda job: job["created_at"]))
+                try:
+                    self._add(sorted(jobs, key=lambda job: job["created_at"]))
+                except GitHubError as error:
+                    # Reading takes hours, in which someone may delete a run that was listed.
+                    if error.status not in {404, 410}:
+                        raise
+                    self.left_out["of the runs, deleted meanwhile"] += 1
                 advance()
 
     def _add(self, jobs: list[dict[str, Any]]) -> None:
