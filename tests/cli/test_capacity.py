@@ -142,12 +142,45 @@ def test_against_compares_a_folder_or_a_commit_on_the_same_jobs(run, tiny_projec
     )
 
 
+def test_against_says_which_side_lacks_a_runner_or_does_not_load(run, tiny_project, tmp_path):
+    before = projects.copy_project(tiny_project, tmp_path / "before")
+    projects.edit(before, "runners/small.yaml", "name: small", "name: tiny")
+    said = run("simulate-cluster", "--against", before).stderr
+    assert f"in {before}, east has no runner small" in said
+    assert "do not compare" in said
+    both = ("--label-map", "small=tiny small", "--format", "json")
+    report = as_json(run("simulate-cluster", "--against", before, *both))
+    assert (report["change"]["jobs"], report["warnings"]) == (0, [])
+    projects.edit(before, "runners/small.yaml", "vcpu: 8", "vcpu: x")
+    assert f"{before} cannot be simulated" in run("simulate-cluster", "--against", before).stderr
+
+
+@pytest.mark.parametrize(
+    ("rows", "arguments", "words"),
+    [
+        ("small,1,28800", ["--days", 0.05], "shortens the jobs of small (to 1.0 minutes or less)"),
+        ("small,5000,30", [], "too few jobs for the peak of small (1 of 5,000)"),
+        ("small,0,0", [], "no job came"),
+        ("small,1,30", ["--days", 0.25], "0.25 days"),
+        ("small,1,30", ["--drift-at", "30h"], "--drift-at 1d6h comes after the last job"),
+        ('small,1,30\n"x64,old",1,1', [], "--label-map 'x64 old'="),
+    ],
+)
+def test_what_is_not_simulated_as_it_was_given_is_named(run, tiny_project, rows, arguments, words):
+    load = projects.create(tiny_project, "odd.csv", f"runner,peak,jobs_30d\n{rows}\n")
+    assert words in run("simulate-cluster", *arguments, "--format", "json", load=load).stdout
+
+
 def test_unknown_labels_and_jobs_past_the_last_day_are_never_dropped_in_silence(run, tiny_project):
-    rows = "label,queued_at,duration\nlinux AC-small,0,60\nsmal,5,60\nold,9,60\nsmall,90000,60\n"
+    rows = (
+        "label,queued_at,duration,conclusion\n"
+        "linux AC-small,0,60,\nsmal,5,60,\nold,9,60,\nsmall,90000,60,\nsmall,1,0,skipped\n"
+    )
     trace = projects.create(tiny_project, "trace.csv", rows)
     result = run("simulate-cluster", "--label-map", "old=large", "--format", "json", load=trace)
     assert (as_json(result)["jobs"], as_json(result)["unknown_labels"]) == (2, {"smal": 1})
     assert "--label-map smal=small" in result.stderr
+    assert "1 job that never ran" in result.stderr
     assert "play them all with --days 2" in result.stderr
 
 

@@ -1,10 +1,11 @@
 """What a report assumes, and what of the load it could not use."""
 
 import math
+import shlex
 from collections.abc import Iterable
 
 from osdc.capacity import analysis
-from osdc.capacity.load.kinds import Load
+from osdc.capacity.load.kinds import Load, Trace
 from osdc.capacity.setup import Setup
 from osdc.model import wording
 from osdc.model.errors import OsdcError
@@ -76,7 +77,12 @@ def load_warnings(setup: Setup, load: Load) -> list[str]:
         warnings.append(
             f"{setup.cluster} has no runner {label}, so {wording.count(jobs, 'job')} of the load "
             f"file {'is' if jobs == 1 else 'are'} left out; rename it with "
-            f"--label-map {label}={meant or 'RUNNER'}"
+            f"--label-map {shlex.quote(label)}={meant or 'RUNNER'}"
+        )
+    if isinstance(load, Trace) and load.left_out:
+        warnings.append(
+            f"left out of the trace: {wording.count(load.left_out, 'job')} that never ran or had "
+            "not ended"
         )
     used = setup.runners_for(load.totals()).values()
     return warnings + [

@@ -1,5 +1,6 @@
 """The report of `simulate-cluster`: one configuration, or several side by side."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 
@@ -81,7 +82,7 @@ def describe(
         made.headline = {name: _headline(columns, name) for name in _HEADLINE}
     made.assumptions = unique(
         [
-            f"{number(days)} {'day' if days == 1 else 'days'} on "
+            f"{days:g} {'day' if days == 1 else 'days'} on "
             + (
                 f"the seeds {seeds}. Sums are their means, with their range in brackets."
                 if len(last.seeds) > 1
@@ -94,7 +95,10 @@ def describe(
             "fleet's bill, idle time included, is split by the room that each runner's pods held.",
         ]
     )
-    made.warnings = unique(w for e in experiments for w in caveats.load_warnings(e.setup, load))
+    made.warnings = _load_warnings(experiments, columns)
+    made.warnings += unique(w for e in experiments for w in _late_faults(e))
+    if not last.overall["jobs"]:
+        made.warnings.append("no job came in the simulated time; check the load and --days")
     made.warnings += caveats.price_warnings(
         name for results in columns for outcome in results.outcomes for name in outcome.unpriced
     )
@@ -104,6 +108,34 @@ def describe(
             f"play them all with --days {int(load.recorded[-1].queued // (24 * HOUR)) + 1}"
         )
     return made
+
+
+def _load_warnings(experiments: Sequence[Experiment], columns: Sequence[Results]) -> list[str]:
+    """Say which configuration a warning is about, unless it is about all."""
+    each = [caveats.load_warnings(e.setup, e.load) for e in experiments]
+    warnings = unique(
+        warning if all(warning in other for other in each) else f"in {results.name}, {warning}"
+        for results, own in zip(columns, each, strict=True)
+        for warning in own
+    )
+    unknown = [set(caveats.unknown_labels(e.setup, e.load)) for e in experiments]
+    if uneven := sorted(unknown[0] ^ unknown[-1]):
+        warnings.append(
+            f"the figures do not compare, as only one side runs the jobs of "
+            f"{wording.listing(uneven)}; give a renamed runner both names, as in "
+            f"--label-map '{uneven[0]}=OLD NEW'"
+        )
+    return warnings
+
+
+def _late_faults(experiment: Experiment) -> list[str]:
+    span = experiment.load.span(experiment.days)
+    return [
+        f"--{name.replace('_', '-')} {readable_duration(time)} comes after the last job is "
+        f"queued; it counts from the start of the load, which lasts {readable_duration(span)}"
+        for name, time in experiment.faults._asdict().items()
+        if span < time < math.inf
+    ]
 
 
 def difference(before: Results, after: Results) -> Figures:

@@ -12,6 +12,7 @@ from click.core import ParameterSource
 
 from osdc.cli import output
 from osdc.cli.options import Command, Options, format_option
+from osdc.model.errors import OsdcError
 
 if TYPE_CHECKING:
     from osdc.capacity.load.kinds import Load
@@ -206,7 +207,11 @@ def simulate_cluster(ctx: click.Context, /, cluster: str | None, **given: Any) -
         from osdc.operations.other_project import load_other
 
         with load_other(project, against) as other:
-            setups = {against: setup.build(other, cluster, table), "this project": setups[cluster]}
+            try:
+                before = setup.build(other, cluster, table)
+            except OsdcError as error:
+                raise OsdcError(f"--against {against} cannot be simulated:\n{error}") from error
+        setups = {against: before, "this project": setups[cluster]}
     faults = Faults(given["compactor_dies_at"], given["drift_at"])
     experiments = {
         name: Experiment(
@@ -279,7 +284,9 @@ def optimize(options: Options, /, cluster: str | None, **given: Any) -> None:
 @_days
 @click.option(
     "--until",
-    type=click.DateTime(),
+    type=click.DateTime(
+        ["%Y-%m-%d", "%Y-%m-%dT%H:%M:%S%z", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S"]
+    ),
     metavar="DATE",
     help="Where the days end, in UTC. Default: now.",
 )
@@ -293,7 +300,7 @@ def load_from_github(
 
     if not re.fullmatch(r"[\w-]+/(?!\.+$)[\w.-]+", repo, re.ASCII):
         raise click.BadParameter(f"{repo!r} is not like acme/widgets", param_hint="OWNER/REPO")
-    end = until.replace(tzinfo=UTC) if until else datetime.now(UTC)
+    end = until.replace(tzinfo=until.tzinfo or UTC) if until else datetime.now(UTC)
     trace = github_load.record(repo, days, end.timestamp(), out, wait=wait)
     if not out:
         click.echo(trace, nl=False)
