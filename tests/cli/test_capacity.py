@@ -159,7 +159,7 @@ def test_against_says_which_side_lacks_a_runner_or_does_not_load(run, tiny_proje
     ("rows", "arguments", "words"),
     [
         ("small,1,28800", ["--days", 0.05], "shortens the jobs of small (to 1.0 minutes or less)"),
-        ("small,5000,30", [], "too few jobs for the peak of small (1 of 5,000)"),
+        ("small,5000,30\nlarge,2,59", [], "too few jobs for the peak of small (1 of 5,000)."),
         ("small,0,0", [], "no job came"),
         ("small,1,30", ["--days", 0.25], "0.25 days"),
         ("small,1,30", ["--drift-at", "30h"], "--drift-at 1d6h comes after the last job"),

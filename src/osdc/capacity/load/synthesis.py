@@ -45,8 +45,8 @@ def _misfits(load: Counts) -> Iterator[str]:
         jobs_a_minute_at_noon = jobs_30d / 30 * (1 + RHYTHM) * 60 / DAY
         if jobs_a_minute_at_noon * load.job_minutes > peak:
             crowded.append(f"{label} (to {peak / jobs_a_minute_at_noon:.1f} minutes or less)")
-        elif jobs_30d / 30 < peak:
-            sparse.append(f"{label} ({jobs_30d / 30:,.0f} of {peak:,})")
+        elif round(jobs_30d / 30) < peak:
+            sparse.append(f"{label} ({round(jobs_30d / 30):,} of {peak:,})")
     if crowded:
         yield f"The peak shortens the jobs of {wording.listing(crowded)}."
     if sparse:
