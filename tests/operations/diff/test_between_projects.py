@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 
 import pytest
@@ -67,7 +68,12 @@ def outcome(diff):
             ("clusters.yaml", "0.14.1", "0.15.0"),
             {("AutoscalingRunnerSet", "recreates-scale-set"), ("HelmRelease", "rolls-pods")},
         ),
-        (("clusters.yaml", "10.10.0.0", "10.11.0.0"), {("TofuRoot", "none")}),
+        (("clusters.yaml", "10.10.0.0", "10.11.0.0"), {("TofuRoot", "replaces-nodes")}),
+        (("clusters.yaml", "tfstate-east", "state"), {("TofuRoot", "none")}),
+        (
+            ("clusters.yaml", "group-east", "Group-East"),
+            {("AutoscalingRunnerSet", "recreates-scale-set")},
+        ),
         (
             ("clusters.yaml", "enabled: true", "enabled: true\n    min_nodes: 2"),
             {("Deployment", "rolls-pods")},
@@ -181,6 +187,74 @@ def test_karpenter_ignores_order_and_wider_requirements():
         "none",
         "replaces-nodes",
     )
+
+
+TYPE = {"key": "node.kubernetes.io/instance-type", "operator": "In", "values": ["m7i.large"]}
+
+
+def on(arch):
+    return {
+        "requirements": [TYPE, {"key": "kubernetes.io/arch", "operator": "In", "values": [arch]}]
+    }
+
+
+@pytest.mark.parametrize(
+    ("kind", "before", "after", "drifts"),
+    [
+        ("NodePool", {}, {"expireAfter": "720h"}, False),
+        ("NodePool", {}, {"expireAfter": "Never"}, True),
+        ("NodePool", {"terminationGracePeriod": "1h"}, {"terminationGracePeriod": "60m"}, False),
+        ("NodePool", {}, {"terminationGracePeriod": "1h"}, True),
+        ("NodePool", {"requirements": [TYPE]}, on("amd64"), False),
+        ("NodePool", {"requirements": [TYPE]}, on("arm64"), True),
+        ("EC2NodeClass", {"subnetSelectorTerms": [1]}, {"subnetSelectorTerms": [1, 2]}, False),
+        ("EC2NodeClass", {"subnetSelectorTerms": [1, 2]}, {"subnetSelectorTerms": [1]}, True),
+        ("EC2NodeClass", {}, {"securityGroupSelectorTerms": [1]}, True),
+    ],
+)
+def test_karpenter_compares_by_meaning(kind, before, after, drifts):
+    old, new = (
+        {"kind": kind, "spec": {"template": {"spec": spec}} if kind == "NodePool" else spec}
+        for spec in (before, after)
+    )
+    assert (effects.of_update(old, new, ()) == "replaces-nodes") == drifts
+
+
+def test_an_upgrade_of_kubernetes_replaces_the_nodes_whose_ami_follows_it(small_project, diff):
+    projects.edit(small_project, "clusters.yaml", "defaults:", "defaults:\n  eks_version: 1.36")
+    assert "replaces the base nodes.\nThis replaces every node of 7 pools." in diff().stdout
+
+
+def test_no_change_is_harmless_where_each_deploy_recycles_the_nodes(small_project, diff):
+    projects.edit(small_project, "pools/m7i.yaml", "weight: 50", "weight: 60")
+    projects.edit(
+        small_project, "clusters.yaml", "pause_runners: false", "recycle_karpenter_nodes: y"
+    )
+    assert diff().stdout.endswith("Karpenter node, as recycle_karpenter_nodes is set.\n")
+
+
+def test_the_code_of_an_own_module_is_compared(small_project, tmp_path):
+    projects.create(small_project, "modules/mine/deploy.sh", "#!/bin/sh\n").chmod(0o755)
+    projects.create(small_project, "modules/mine/terraform/main.tf", "")
+    projects.edit(small_project, "clusters.yaml", "buildkit]", "buildkit, mine]\n    mine: {a: 1}")
+    before = shutil.copytree(small_project, tmp_path / "before")
+    for name in ("helm/values.yaml", "terraform/main.tf", "terraform/.terraform/x", "README.md"):
+        projects.create(small_project, f"modules/mine/{name}", "new")
+    projects.edit(small_project, "clusters.yaml", "a: 1}", "a: 2}")
+    result = osdc("-C", small_project, "diff", "east", "--against", before, "--format", "json")
+    found = json.loads(result.stdout)
+    assert {change["kind"]: change["fields"] for change in found["changes"]} == {
+        "TofuRoot": ["files.main.tf"],
+        "Script": ["files.helm/values.yaml", "settings.a"],
+    }
+    assert "deploy.sh" in found["summary"][-1]
+
+
+def test_the_change_that_mends_an_error_has_a_diff(small_project):
+    projects.edit(small_project, "runners/a100.yaml", "east", "eats")
+    command = ("-C", projects.shared("cases", "base"), "diff", "east", "--against")
+    assert "spec.maxRunners: 8 -> 16" in osdc(*command, small_project).stdout
+    assert "has no clusters.yaml" in osdc(*command, small_project / "modules").stderr
 
 
 def test_a_secrets_values_are_never_shown():

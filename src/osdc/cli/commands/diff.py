@@ -22,17 +22,18 @@ def diff(options: Options, cluster: str, against: str | None, output_format: str
         changes = run.against_cluster(project, cluster, options.access())
     else:
         changes = run.against_project(project, cluster, against)
+    recycles = project.cluster(cluster).general.recycle_karpenter_nodes
     if output_format == "json":
         output.print_json(
             {
                 "changes": [change.to_json() for change in changes],
-                "summary": report.consequences(changes),
+                "summary": report.consequences(changes, recycles=recycles),
             }
         )
     elif output_format == "markdown":
-        click.echo(report.as_markdown(cluster, changes))
+        click.echo(report.as_markdown(cluster, changes, recycles=recycles))
     else:
-        click.echo(report.as_text(changes))
+        click.echo(report.as_text(changes, recycles=recycles))
 
 
 SECTION = "Project"

@@ -1,16 +1,17 @@
 """A change to one object, and the changes between two renders."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from osdc.config.project import Cluster
 from osdc.model.manifests import Manifest, ObjectKey, dig
 from osdc.modules import objects
-from osdc.modules.actions import HelmRelease, TofuRoot
+from osdc.modules.actions import HelmRelease, Script, TofuRoot
 from osdc.modules.bundle import Bundle, ModuleBundle
 from osdc.operations.deploy import placeholders
 from osdc.operations.deploy.prune import NEVER_PRUNED
-from osdc.operations.diff import effects, fields
+from osdc.operations.diff import effects, fields, own_code
 from osdc.operations.diff.effects import Effect
 from osdc.operations.diff.fields import FieldChange
 
@@ -66,6 +67,16 @@ def _pools_behind(key: ObjectKey, bundle: Bundle) -> tuple[PoolImpact, ...]:
     )
 
 
+def _pools_by_alias(bundle: Bundle) -> tuple[PoolImpact, ...]:
+    """An AMI alias resolves by the cluster's version, so these drift with no edit of their own."""
+    return tuple(
+        pool
+        for node_class in bundle.of_kind("EC2NodeClass")
+        if any("alias" in term for term in dig(node_class, "spec", "amiSelectorTerms", default=()))
+        for pool in _pools_behind(ObjectKey.of(node_class), bundle)
+    )
+
+
 def update(
     before: Manifest, after: Manifest, bundle: Bundle, *, is_live: bool = False
 ) -> Change | None:
@@ -78,6 +89,11 @@ def update(
     if not changed:
         return None
     key = ObjectKey.of(after)
+    if effects.of_base_variables(key, changed):
+        upgraded = any(field.path == "variables.eks_version" for field in changed)
+        return Change(
+            "update", key, changed, "replaces-nodes", _pools_by_alias(bundle) if upgraded else ()
+        )
     effect = "rolls-pods" if key.kind == HELM_RELEASE else effects.of_update(before, after, changed)
     return Change(
         "update",
@@ -109,24 +125,31 @@ def release_manifest(release: HelmRelease) -> Manifest:
     )
 
 
-def _comparables(module: ModuleBundle) -> Iterator[Manifest]:
+def _comparables(module: ModuleBundle, cluster: Cluster) -> Iterator[Manifest]:
     yield from module.objects
     for action in module.actions:
         if isinstance(action, HelmRelease):
             yield release_manifest(action)
+        elif isinstance(action, Script):
+            yield own_code.script_manifest(action.path, cluster)
         elif isinstance(action, TofuRoot):
+            variables, files = dict(action.variables), own_code.digests(action.source)
             yield objects.manifest(
-                "osdc.io/v1", "TofuRoot", action.name, variables=dict(action.variables)
+                "osdc.io/v1", "TofuRoot", action.name, variables=variables, files=files
             )
 
 
-def _by_key(modules: Iterable[ModuleBundle]) -> dict[ObjectKey, tuple[str, Manifest]]:
-    return {ObjectKey.of(m): (module.name, m) for module in modules for m in _comparables(module)}
+def _by_key(bundle: Bundle) -> dict[ObjectKey, tuple[str, Manifest]]:
+    return {
+        ObjectKey.of(manifest): (module.name, manifest)
+        for module in bundle.modules
+        for manifest in _comparables(module, bundle.cluster)
+    }
 
 
 def between(before: Bundle | None, after: Bundle) -> list[Change]:
-    """Compare two renders. `before` is None for a cluster that is new."""
-    old, new = _by_key(before.modules if before else ()), _by_key(after.modules)
+    """Compare two renders whose folders still exist. `before` is None for a new cluster."""
+    old, new = _by_key(before) if before else {}, _by_key(after)
     found = [
         update(old[key][1], manifest, after) if key in old else Change("create", key)
         for key, (_, manifest) in new.items()

@@ -4,9 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 
 from osdc.model import wording
+from osdc.operations.diff import effects, own_code
 from osdc.operations.diff.changes import Change
 
 _SIGNS = {"create": "+", "update": "~", "delete": "-"}
+_OPAQUE = {
+    "TofuRoot": "changes an OpenTofu root; `osdc plan` shows what that does in AWS",
+    own_code.KIND: "changes what a deploy.sh runs or reads; osdc cannot tell the effect",
+}
 _FIELDS_SHOWN = 8
 _CREATIONS_NAMED = 20
 # GitHub refuses a comment of more than 65,536 characters.
@@ -24,12 +29,15 @@ def _node_sentence(verb: str, changes: Sequence[Change]) -> list[str]:
     return [sentence]
 
 
-def consequences(changes: Sequence[Change]) -> list[str]:
-    """Say in a few phrases what the changes do to a running fleet, the worst first."""
+def consequences(changes: Sequence[Change], *, recycles: bool = False) -> list[str]:
+    """Say in a few phrases what the changes do to a running fleet, the worst first.
+
+    `recycles` is for a cluster whose every deploy ends by replacing its nodes.
+    """
     deleted = [c for c in changes if c.action == "delete" and not c.unlisted_module]
     deleted_kinds = Counter(change.key.kind for change in deleted)
     unlisted = dict.fromkeys(filter(None, (change.unlisted_module for change in changes)))
-    effects = Counter(change.effect for change in changes)
+    counts = Counter(change.effect for change in changes)
     intake = Counter(change.intake for change in changes)
     counted = (
         ("stops {} from taking jobs", intake["closes"], "scale set"),
@@ -41,29 +49,34 @@ def consequences(changes: Sequence[Change]) -> list[str]:
         ),
         (
             "recreates {}; new jobs wait until the running ones end",
-            effects["recreates-scale-set"],
+            counts["recreates-scale-set"],
             "scale set",
         ),
-        ("restarts {}; running jobs go on", effects["restarts-listener"], "listener"),
-        ("rolls the pods of {}", effects["rolls-pods"], "workload"),
+        ("restarts {}; running jobs go on", counts["restarts-listener"], "listener"),
+        ("rolls the pods of {}", counts["rolls-pods"], "workload"),
         ("deletes {}", deleted_kinds.total() - deleted_kinds["NodePool"], "supporting object"),
     )
     return [
+        *filter(None, (effects.of_base_variables(c.key, c.fields) for c in changes)),
+        *(["replaces every Karpenter node, as recycle_karpenter_nodes is set"] if recycles else []),
         *_node_sentence("replaces", [change for change in changes if change.action != "delete"]),
         *_node_sentence("removes", deleted),
         *(phrase.format(wording.count(number, noun)) for phrase, number, noun in counted if number),
         *(f"leaves {module} running until `osdc remove-module`" for module in unlisted),
+        *dict.fromkeys(_OPAQUE[c.key.kind] for c in changes if _is_opaque(c)),
     ]
 
 
-def _summary(changes: Sequence[Change]) -> list[str]:
+def _is_opaque(change: Change) -> bool:
+    return change.key.kind in _OPAQUE and change.action == "update"
+
+
+def _summary(changes: Sequence[Change], *, recycles: bool) -> list[str]:
     actions: Counter[str] = Counter(change.action for change in changes)
     counts = ", ".join(f"{actions[action]} to {action}" for action in _SIGNS)
-    effects = consequences(changes)
-    if any(change.key.kind == "TofuRoot" and change.action == "update" for change in changes):
-        effects.append("changes OpenTofu's variables; `osdc plan` shows what that does in AWS")
-    effects = effects or ["is harmless: no node, listener or pod is replaced"]
-    return [f"{counts}.", *(f"This {effect}." for effect in effects)]
+    phrases = consequences(changes, recycles=recycles)
+    phrases = phrases or ["is harmless: no node, listener or pod is replaced"]
+    return [f"{counts}.", *(f"This {phrase}." for phrase in phrases)]
 
 
 def _effect(change: Change) -> str:
@@ -72,7 +85,7 @@ def _effect(change: Change) -> str:
     known = [impact for impact in change.pools if impact.nodes is not None]
     if not known:
         harmless = (change.effect, change.action) == ("none", "update")
-        return "harmless" if harmless and change.key.kind != "TofuRoot" else change.effect
+        return "harmless" if harmless and not _is_opaque(change) else change.effect
     nodes = wording.count(sum(impact.nodes or 0 for impact in known), "node")
     return f"{change.effect}: {nodes}, {sum(impact.at_once or 0 for impact in known)} at once"
 
@@ -82,7 +95,7 @@ def _fields(change: Change) -> list[str]:
     return [*map(str, change.fields[:_FIELDS_SHOWN]), *([f"and {rest} more"] if rest > 0 else [])]
 
 
-def as_text(changes: Sequence[Change], *, brief: bool = False) -> str:
+def as_text(changes: Sequence[Change], *, brief: bool = False, recycles: bool = False) -> str:
     """`brief` counts new objects by kind when there are many, as in a first deploy."""
     if not changes:
         return "No changes."
@@ -100,18 +113,18 @@ def as_text(changes: Sequence[Change], *, brief: bool = False) -> str:
             f"{_SIGNS[change.action]} {change.key}" + ("" if effect == "none" else f"  [{effect}]")
         )
         lines += [f"    {field}" for field in _fields(change)]
-    return "\n".join([*lines, "", *_summary(changes)])
+    return "\n".join([*lines, "", *_summary(changes, recycles=recycles)])
 
 
 def _code(text: object) -> str:
     return "`" + str(text).replace("`", "'").replace("|", "\\|") + "`"
 
 
-def as_markdown(cluster_id: str, changes: Sequence[Change]) -> str:
+def as_markdown(cluster_id: str, changes: Sequence[Change], *, recycles: bool = False) -> str:
     heading = f"### osdc diff: `{cluster_id}`\n\n"
     if not changes:
         return heading + "No changes."
-    counts, *effects = _summary(changes)
+    counts, *phrases = _summary(changes, recycles=recycles)
     rows: list[str] = []
     room = _MARKDOWN_CHARACTERS
     for change in sorted(
@@ -127,5 +140,5 @@ def as_markdown(cluster_id: str, changes: Sequence[Change]) -> str:
     table = ["| Action | Object | Fields | Effect |", "|---|---|---|---|", *rows]
     details = ["<details><summary>Every change</summary>", "", *table, "", "</details>"]
     return heading + "\n".join(
-        [counts, "", *(f"- **{effect}**" for effect in effects), "", *details]
+        [counts, "", *(f"- **{phrase}**" for phrase in phrases), "", *details]
     )

@@ -1,6 +1,8 @@
 """The two things that `diff` compares a project with."""
 
-from osdc.config.project import Project
+from pathlib import Path
+
+from osdc.config.project import Cluster, Project
 from osdc.model.errors import OsdcError
 from osdc.model.findings import FindingsError
 from osdc.modules import rendering
@@ -8,6 +10,8 @@ from osdc.operations import other_project, target
 from osdc.operations.deploy import live_facts
 from osdc.operations.diff import changes, live
 from osdc.operations.diff.changes import Change
+
+_RENDERABLE = {"unknown-cluster", "burst-below-floor", "buildkit-scaling", "schedule-needs-keda"}
 
 
 def against_cluster(project: Project, cluster_id: str, access: target.Access) -> list[Change]:
@@ -21,10 +25,20 @@ def against_cluster(project: Project, cluster_id: str, access: target.Access) ->
 def against_project(project: Project, cluster_id: str, against: str) -> list[Change]:
     after = rendering.render(project, project.cluster(cluster_id))
     with other_project.load_other(project, against) as other:
+        if Path(against).is_dir() and not other.clusters_file.exists():
+            raise OsdcError(f"{against} has no clusters.yaml; name the project folder itself")
         if cluster_id not in other.sources and (other.sources or not other.clusters_file.exists()):
             return changes.between(None, after)
         try:
-            before = rendering.render(other, other.cluster(cluster_id))
+            before = rendering.render(other, _as_it_was(other, cluster_id))
         except FindingsError as error:
             raise OsdcError(f"the project at {against} has errors:\n{error}") from error
-    return changes.between(before, after)
+        return changes.between(before, after)
+
+
+def _as_it_was(other: Project, cluster_id: str) -> Cluster:
+    """The change that mends an error needs a diff too, if all files could be read in full."""
+    errors = other.errors(cluster_id)
+    if cluster_id in other.clusters and all(error.rule in _RENDERABLE for error in errors):
+        return other.clusters[cluster_id]
+    return other.cluster(cluster_id)
