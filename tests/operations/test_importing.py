@@ -71,6 +71,7 @@ def test_the_result_passes_check_and_has_what_the_reference_had_in_its_code(impo
         assert blocks["arc"].queue_url.startswith("https://hud.pytorch.org/api/clickhouse/")
         assert blocks["arc"].queue_token_secret == "pytorch-hud-token"
         assert blocks["hf_cache"].bucket(cluster.id) == f"pytorch-hf-model-cache-{cluster.id}"
+        assert blocks["canary"].repository == "pytorch/pytorch-canary"
         assert blocks["pypi_cache"].wheel_bucket == "pytorch-pypi-wheel-cache"
         assert blocks["monitoring"].alert_labels == {"team": "pytorch-dev-infra", "priority": "P3"}
         assert blocks["nodepools"].gpu_consolidate_after in ("10m", "10s")
@@ -90,17 +91,20 @@ def test_a_sparse_checkout_gets_the_old_defaults_and_is_told_of_the_others(small
         "defaults:\n  arc-runners: {github_config_url: 'https://github.com/a', "
         "github_secret_name: s}\nclusters:\n  east:\n    region: us-east-1\n    cluster_name: a\n"
         "    modules: [karpenter, arc, nodepools, arc-runners, buildkit]\n    colour: red\n"
+        "    harbor: {old: 1, core_replicas: 0}\n    recycle_karpenter_nodes: no\n"
     )
     projects.create(small_project, "clusters.yaml", text)
     left = import_checkout(small_project, tmp_path / "new")
-    blocks = registry.load_project(tmp_path / "new").clusters["east"].blocks
+    assert "core_replicas" in left[-1].partition("to mend by hand")[2]
+    projects.edit(tmp_path / "new", "clusters.yaml", "x-old: 1, core_replicas: 0", "x-old: 1")
+    blocks = registry.load_project(tmp_path / "new").cluster("east").blocks
     assert blocks["arc-runners"].prepare_job_timeout_seconds == 7200
     assert blocks["arc"].is_fork
     assert blocks["buildkit"].arm64_instance_type == "m8gd.24xlarge"
     assert blocks["nodepools"].gpu_consolidate_after == "3h"
     assert blocks["nodepools"].cpu_disruption_budget == "20%"
     assert "cpu_disruption_budget in east: it was 100%" in left[0]
-    assert "unknown key colour" in left[-1]
+    assert any("unknown key colour" in line and "now x-colour" in line for line in left)
 
 
 def test_no_file_from_outside_the_modules_is_copied(small_project, tmp_path):

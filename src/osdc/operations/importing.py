@@ -18,7 +18,7 @@ from osdc.model.errors import OsdcError
 from osdc.model.findings import FindingsError
 from osdc.model.manifests import dig
 from osdc.modules import registry
-from osdc.operations.importing_text import set_default
+from osdc.operations.importing_text import set_aside, set_default
 
 _VALUES = Path(__file__).with_name("importing_values.yaml")
 _DEFINITION_MODULES = ("nodepools", "arc-runners")
@@ -119,6 +119,25 @@ def _not_copied(folder: Path, source: Path, target: Path) -> Iterator[str]:
             yield from _not_copied(path, source, target)
 
 
+def _set_aside_unknown_keys(root: Path) -> Iterator[str]:
+    """That implementation ignores a key that it does not know, so the project must too."""
+    while True:
+        problems = registry.load_project(root).problems
+        done = []
+        for problem in (p for p in problems if p.rule == "unknown-key"):
+            assert problem.origin
+            path, key = root / problem.origin.file, problem.subject
+            text = text_files.read_text(path, problem.origin.file)
+            if (changed := set_aside(text, problem.origin.line, key)) != text:
+                path.write_text(changed, encoding="utf-8")
+                done.append(
+                    f"the unknown key {key} at {problem.origin}, now x-{key}: {problem.fix}"
+                )
+        if not done:
+            return
+        yield from done
+
+
 def import_checkout(checkout: Path, destination: Path) -> list[str]:
     """Write the project, and return what was left behind or is left to do.
 
@@ -141,6 +160,7 @@ def import_checkout(checkout: Path, destination: Path) -> list[str]:
         written = _with_reference_values(text, old.sources, values)
         (staged / clusters_file.name).write_text(written, encoding="utf-8")
         to_do = list(_copy_modules(source, staged))
+        to_do += _set_aside_unknown_keys(staged)
         left = list(_not_copied(source, source, staged))
         destination.mkdir(parents=True, exist_ok=True)
         for path in staged.iterdir():

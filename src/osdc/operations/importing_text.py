@@ -1,11 +1,13 @@
-"""Add keys to a YAML file without touching a byte of the rest, comments included."""
+"""Add and rename keys in a YAML file without touching a byte of the rest, comments included."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import yaml
 
+from osdc.config import keys
 from osdc.model import yaml_text
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -56,6 +58,15 @@ def _fill(lines: list[str], holder: Any, entry: tuple[Any, Any], value: Any) -> 
         lines[row : row + 1] = [before + after, *_block(value, name.start_mark.column + 2)]
     else:
         lines[row] = f"{before} {json.dumps(value)}{after}"
+
+
+def set_aside(text: str, line: int, key: str) -> str:
+    """Return the text with the key on that line renamed to one that nothing reads."""
+    lines = text.split("\n")
+    written = rf"""(^[\s-]*["']?|[{{,]\s*["']?)(?={re.escape(key)}["']?\s*:)"""
+    if not key.startswith(keys.FREE_PREFIX):
+        lines[line - 1] = re.sub(written, rf"\1{keys.FREE_PREFIX}", lines[line - 1], count=1)
+    return "\n".join(lines)
 
 
 def set_default(text: str, path: Sequence[str], value: Any) -> str:

@@ -15,6 +15,10 @@ defaults:
   pypi_cache:
     wheel_bucket: pytorch-pypi-wheel-cache
     extra_index_url: https://download.pytorch.org
+  canary:
+    repository: pytorch/pytorch-canary
+    workload_repository: pytorch/pytorch
+    workload_prefix: mt-
   monitoring:
     alert_labels: {team: pytorch-dev-infra, priority: P3}
 
