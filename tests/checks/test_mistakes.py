@@ -41,6 +41,10 @@ def in_east(text):
     return CLUSTERS, "    pause_runners: false\n", f"    {text}\n"
 
 
+def in_defaults(text):
+    return CLUSTERS, "defaults:\n", f"defaults:\n  {text}\n"
+
+
 def workload(kind="DaemonSet", pod="tolerations: [{operator: Exists}]", memory="1Mi", about=""):
     return (
         f"kind: {kind}\napiVersion: apps/v1\nmetadata: {{name: agent, namespace: extra}}\nspec:\n"
@@ -123,7 +127,31 @@ MISTAKES = [
     M("definition outside defs", "warning file-not-read", "runner:", [("modules/arc-runners/x.yaml", "runner: {}\n")]),
     M("pause under defaults", "warning not-inherited", "pause_runners", [(CLUSTERS, "defaults:\n", "defaults:\n  pause_runners: true\n")]),
     M("request above the limit", "error request-above-limit", "5Gi", [(CLUSTERS, "  arc:\n", "  arc:\n    controller_memory_request: 5Gi\n")], "controller_memory_limit: 5Gi"),
+    M("misspelt flat default that a cluster overrides", "error unknown-key", "base_nodes_count", [in_defaults("base_nodes_count: 6"), (CLUSTERS, "    base:\n", "    base:\n      base_node_count: 6\n")], fixes=1),
+    M("lost dash", "error repeated-key", "m7i.24xlarge", [(M7I, "- type: m7i.24", "  type: m7i.24")], "restore its `- `"),
+    M("one dash too many", "error missing-key", "weight: 50", [(M7I, "  weight: 50", "- weight: 50")], "starts a new entry"),
+    M("entry without its dash", "error invalid-value", "instances", [(R7G, "- type", "  type")], "with `- `"),
+    M("cluster indented too far", "error repeated-key", "us-west-2", [(CLUSTERS, "  west:", "    west:")], "outdent"),
+    M("two runners in one document", "error repeated-key", "runner", [(ARM, "600\n", "600\nrunner: {}\n")], "`---`"),
+    M("pool among the runners", "error unknown-key", "fleet", [(R7G,), fleet("r7g", "r7g.16xlarge", "arc-runners")], "modules/nodepools/defs/"),
+    M("definition without an ending", "warning file-not-read", "runner:", [("runners/x", "runner: {}\n")]),
+    M("second clusters file", "warning file-not-read", "clusters", [("clusters.yml", "clusters: {}\n")]),
+    M("region under defaults", "error missing-key", "east", [(CLUSTERS, "    region: us-east-1\n", ""), in_defaults("region: us-east-1")], "clusters.yaml:2 is not inherited"),
+    M("timeout that the clusters hide", "warning not-inherited", "3000", [in_defaults("arc-runners: {prepare_job_timeout_seconds: 3000}")]),
+    M("renamed cluster in two caps", "error unknown-cluster", "east", [(CLUSTERS, "  east:", "  one:"), (SMALL, "runners: 20", "runners: {default: 1, east: 2}")], "also at modules/arc-runners/defs/small.yaml:10"),
+    M("percentage for a share", "error invalid-value", "6%", [(CLUSTERS, "0.06", "6%")], "write 0.06"),
+    M("browser's URL", "error invalid-value", "orgs", [(CLUSTERS, "com/acme", "com/orgs/acme")], "write https://github.com/acme"),
+    M("git's URL", "error invalid-value", "app.git", [(CLUSTERS, "com/acme", "com/acme/app.git")], "write https://github.com/acme/app"),
+    M("runner tag as GitHub's release has it", "error invalid-value", "v2.334", [(CLUSTERS, "2.334", "v2.334")]),
+    M("misspelt fork", "error invalid-value", "jeanschmit", [(CLUSTERS, "0.14.1", "0.14.1-jeanschmit.18")], "write 0.14.1-jeanschmidt.18"),
+    M("tag in the repository", "error invalid-value", "a/b:1", [(CLUSTERS, "  arc:\n", "  arc:\n    image_repository: a/b:1\n")]),
+    M("Karpenter without the v1 API", "error invalid-value", "0.32.0", [(CLUSTERS, "0.06", "0.06\n    chart_version: 0.32.0")]),
+    M("loopback network", "error invalid-value", "127.0", [(CLUSTERS, "10.10.0.0", "127.0.0.0")]),
+    M("name that Kubernetes refuses", "error invalid-value", "a.-b", [(SMALL, "small", "a.-b")]),
     # Pools
+    M("boot script without an interpreter", "warning no-interpreter", "boot.sh", [("modules/nodepools/boot.sh", "true\n"), (R7G, "weight:", "user_data_script: boot.sh\n      weight:")]),
+    M("misspelt type in a pool of one's own", "error unknown-instance-type", "NodePool", [*manifests_module(own_pool(OWN_FLEET + "]", instance_type="c6i.xlage")), *USES_OWN_FLEET], "c6i.xlarge"),
+    M("pool of one's own without its class", "warning no-node-class", "NodePool", manifests_module(own_pool().replace("Ref: {name: mine", "Ref: {name: other"))),
     M("Arm fleet called x86", "error arch-mismatch", "arch:", [(R7G, "arm64", "amd64")], fixes=1),
     M("one Arm type in an x86 fleet", "error arch-mismatch", "m7g", [(M7I, "m7i.24xlarge", "m7g.16xlarge")]),
     M("CPU fleet marked as GPU", "error gpu-mismatch", "gpu:", [(M7I, "gpu: false", "gpu: true")], fixes=1),
@@ -157,6 +185,10 @@ MISTAKES = [
     M("renamed fleet", "error unknown-fleet", "instance_type", [runner("b"), (M7I, "name: m7i", "name: m7i-general")], "b, small"),
     M("misspelt fleet", "error unknown-fleet", "node_fleet", [(SMALL, "gpu: 0", "node_fleet: m7j")], fixes=1),
     M("Arm runner on x86 nodes", "error job-architecture", "node_fleet", [(ARM, "vcpu", "node_fleet: m7i\n  vcpu")], fixes=1),
+    M("Arm pool that takes any job", "error job-architecture", "NodePool", manifests_module(own_pool("taints: []", instance_type="m7g.16xlarge")), "NoSchedule taint"),
+    M("two GPU models in a fleet", "warning other-gpu", "g5", [(P4D, "  instances:\n", "  instances:\n    - {type: g5.48xlarge, weight: 1, node_disk_size: 900}\n")], "a fleet of its own"),
+    M("DaemonSet that fills every node", "error job-too-large", "DaemonSet", manifests_module(workload(memory="100Gi"))),
+    M("DaemonSet that fills the base", "error workload-has-no-node", "DaemonSet", manifests_module(workload(pod="tolerations: [{key: CriticalAddonsOnly, operator: Exists}]", memory="13Gi")), "takes the room of"),
     M("unknown class", "error no-pool-of-class", "runner_class", [(SMALL, "gpu: 0", "runner_class: trusted")], "extra_labels", fixes=1),
     M("only release pools", "error no-pool-of-class", "instance_type", [(R7G, "instances:", "release:")], fixes=1),
     M("runner pod fleet deleted", "error runner-pod-fleet", "arc-runners", [(RUNNER_PODS,)]),
@@ -167,7 +199,7 @@ MISTAKES = [
     M("more cores than a cell", "error numa-too-large", "vcpu", [(A100, "vcpu: 11", "vcpu: 60")], fixes=1),
     M("two jobs over a cell", "error numa-too-large", "single-numa-node", [(A100, "gpu: 1", "gpu: 6"), runner("b", "p4d.24xlarge", gpu=8)], fixes=1),
     M("restricted with uneven spans", "error numa-too-large", "gpu", [(P4D, "single-numa-node", "restricted"), (A100, "gpu: 1", "gpu: 8")], fixes=1),
-    M("strict policy on the fallback", "warning numa-too-large", "gpu", [(P4D, "weight: 100", "weight: 10"), (P4D, "  instances:\n", "  instances:\n    - {type: p5.48xlarge, weight: 50, node_disk_size: 900}\n"), (A100, "gpu: 1", "gpu: 8")], fixes=1),
+    M("strict policy on the fallback", "warning numa-too-large", "gpu", [(P4D, "weight: 100", "weight: 10"), (P4D, "  instances:\n", "  instances:\n    - {type: p4de.24xlarge, weight: 50, node_disk_size: 900}\n"), (A100, "gpu: 1", "gpu: 8")], fixes=1),
     M("mixed sizes on one cell", "warning numa-fragmentation", "single-numa-node", [runner("b", "p4d.24xlarge", gpu=2)], fixes=1),
     M("cells unknown", "note numa-unknown", "restricted", [(R7G, "weight:", "topology_manager_policy: restricted\n      weight:")]),
     M("no memory to spare", "warning tight-memory", "memory", [(ARM, "463Gi", "470Gi")], "stops it", fixes=1),
@@ -194,7 +226,11 @@ MISTAKES = [
     M("one repository for two clusters", "error scale-set-taken", "runner_name_prefix", [(CLUSTERS, "com/acme\n", "com/acme/app\n")] * 2 + [(CLUSTERS, f"      runner_group: group-{c}\n", "") for c in ("east", "west")], "runner_name_prefix"),
     M("controller a minor version ahead", "error arc-version-skew", "image_tag", [(CLUSTERS, "  arc:\n", "  arc:\n    image_tag: 0.15.0\n")], fixes=1),
     M("own scale set of an old version", "error arc-version-skew", "AutoscalingRunnerSet", manifests_module("kind: AutoscalingRunnerSet\napiVersion: actions.github.com/v1alpha1\nmetadata: {name: old, namespace: arc-runners, labels: {app.kubernetes.io/version: 0.13.0}}\n")),
+    M("fork's image with the stock chart", "error arc-version-skew", "image_tag", [(CLUSTERS, "  arc:\n", "  arc:\n    image_tag: 0.14.1-jeanschmidt.18\n")], "no such tag", fixes=1),
+    M("cluster name that S3 refuses", "error cluster-name", "Acme_CI", [(CLUSTERS, "acme-ci-east", "Acme_CI")]),
     # Modules
+    M("own pool before its CRD", "error module-order", "extra", [*manifests_module(own_pool())[:2], (CLUSTERS, "[karpenter", "[extra, karpenter")], "NodePool CRD", fixes=1),
+    M("own module gone", "error unknown-module", "mine", [(CLUSTERS, "keda, ", "keda, mine, "), in_east("mine: {a: b}"), (CLUSTERS, "      - arc\n", "      - arc\n      - mine\n")], "also at"),
     M("no Karpenter", "error missing-module", "nodepools", [(CLUSTERS, "[karpenter, ", "[")], fixes=1),
     M("no pools", "error missing-module", "arc-runners", [(CLUSTERS, "      - nodepools\n", "")], fixes=1),
     M("no controller in either cluster", "error missing-module", "arc-runners", [(CLUSTERS, "      - arc\n", ""), (CLUSTERS, " arc,", "")], fixes=1),
@@ -309,6 +345,21 @@ HARMLESS = {
         ONLY_EAST,
         (P4D, "has_nvme: true", RESERVED + IDS + "\n      reserved_nodes: 2"),
     ],
+    "a pool of one's own by category and generation": [
+        *manifests_module(
+            own_pool(
+                "  - {key: karpenter.k8s.aws/instance-generation, operator: Gt, values: ['5']}\n"
+                f"      {OWN_FLEET}]"
+            )
+        ),
+        *USES_OWN_FLEET,
+    ],
+    "a label that only a live node has": manifests_module(
+        workload(
+            "Deployment",
+            "tolerations: [{operator: Exists}]\n      nodeSelector: {topology.k8s.aws/zone-id: a}",
+        )
+    ),
     "an honest label": [runner("l-x86iamx-8-32")],
 }
 

@@ -141,3 +141,11 @@ def test_a_traceback_needs_debug(monkeypatch):
         True,
     )
     assert isinstance(CliRunner().invoke(cli, ["--debug", "list"]).exception, TypeError)
+
+
+def test_show_needs_only_the_clusters_file_to_be_sound(small_project):
+    command = ("-C", small_project, "show", "east", "region")
+    projects.create(small_project, "runners/broken.yaml", "runner: [")
+    assert projects.osdc(*command).stdout == "us-east-1\n"
+    projects.edit(small_project, "clusters.yaml", "pause_runners", "pause_runer")
+    assert projects.osdc(*command).exit_code == 1

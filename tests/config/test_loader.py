@@ -95,6 +95,26 @@ def test_a_misspelt_default_is_reported_even_where_no_cluster_takes_it(small_pro
     assert project.cluster("east").id == "east"
 
 
+def test_anchors_may_stand_under_any_key_that_is_not_a_slip(tmp_path):
+    text = (
+        "common: &c {region: us-east-1}\nclusters:\n  x-base: &b {<<: *c}\n"
+        "  a: {<<: *b, cluster_name: a}\n"
+    )
+    projects.create(tmp_path, "clusters.yaml", text)
+    project = registry.load_project(tmp_path)
+    assert (project.problems, list(project.sources)) == ((), ["a"])
+    assert project.cluster("a").region == "us-east-1"
+    projects.edit(tmp_path, "clusters.yaml", "common", "default")
+    assert registry.load_project(tmp_path).problems[0].fix == "did you mean defaults?"
+
+
+def test_a_misnamed_folder_is_found(small_project):
+    (small_project / "modules/nodepools/defs").rename(small_project / "modules/nodepools/def")
+    assert {problem.fix for problem in registry.load_project(small_project).problems} == {
+        "rename modules/nodepools/def to modules/nodepools/defs"
+    }
+
+
 def test_a_broken_cluster_leaves_the_others_usable_and_its_keys_readable(small_project):
     projects.edit(small_project, "clusters.yaml", "pause_runners: false", "pause_runners: maybe")
     project = registry.load_project(small_project)

@@ -135,7 +135,7 @@ def larger_type(
 
 def other_fleets(job: Job, offers: Iterable[Offer]) -> list[str]:
     """Return the fleets that would run the job as it is, the smallest node first."""
-    arch = instances.catalogue()[job.runner.instance_type].arch
+    named = instances.catalogue()[job.runner.instance_type]
     found = {}
     for offer in sorted(offers, key=lambda offer: (offer.instance.gpus, offer.instance.vcpu)):
         fleet = fleet_of(offer)
@@ -143,7 +143,8 @@ def other_fleets(job: Job, offers: Iterable[Offer]) -> list[str]:
         taints = tuple(taint for taint in offer.node.taints if taint.key != names.FLEET)
         if (
             fleet not in ("", names.RUNNER_POD_FLEET, job.runner.fleet)
-            and offer.instance.arch == arch
+            and offer.instance.arch == named.arch
+            and (not job.runner.gpu or named.gpu_name in ("", offer.instance.gpu_name))
             and job.pod.requests.fits_in(safe_room(offer))
             and not scheduling.mismatch(job.pod, offer.node._replace(taints=taints))
         ):

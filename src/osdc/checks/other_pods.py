@@ -12,7 +12,17 @@ from osdc.modules.eks.base_nodes import base_node
 
 _REPLICATED = ("Deployment", "StatefulSet")
 _PASSING = ("Job", "CronJob", "Pod")
-_ZONE_LABELS = ("topology.kubernetes.io/", "kubernetes.io/hostname", "eks.amazonaws.com/")
+_LIVE_LABELS = (
+    "topology.kubernetes.io/",
+    "topology.k8s.aws/",
+    "kubernetes.io/hostname",
+    "beta.kubernetes.io/",
+    "eks.amazonaws.com/",
+    *(
+        f"karpenter.k8s.aws/instance-{name}"
+        for name in ("hypervisor", "cpu-", "network", "ebs", "encryption", "gpu-memory")
+    ),
+)
 
 
 class Workload(NamedTuple):
@@ -25,11 +35,11 @@ class Workload(NamedTuple):
 
 
 def _without_unknowable(pod: PodShape) -> PodShape:
-    """Take selectors for zones and hosts as met; only a live node has those labels."""
-    selector = tuple(r for r in pod.selector if not r.key.startswith(_ZONE_LABELS))
+    """Take selectors for zones, hosts and the like as met; only a live node has those labels."""
+    selector = tuple(r for r in pod.selector if not r.key.startswith(_LIVE_LABELS))
     affinity = pod.affinity
     if any(
-        term.fields or any(r.key.startswith(_ZONE_LABELS) for r in term.expressions)
+        term.fields or any(r.key.startswith(_LIVE_LABELS) for r in term.expressions)
         for term in affinity or ()
     ):
         affinity = None

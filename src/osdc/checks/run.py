@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from osdc.checks import ignoring
+from osdc.checks import causes, ignoring
 from osdc.checks.rules import RULES
 from osdc.checks.survey import ClusterView, Survey
 from osdc.config.project import Project
@@ -25,7 +25,7 @@ def check(project: Project, cluster_ids: Iterable[str] | None = None) -> list[Fi
         for cluster in project.clusters.values()
     }
     survey = Survey(project, [*views.values()], [v for i, v in views.items() if i in wanted])
-    unusable = merge_findings([*project.problems, *_render(survey)])
+    unusable = causes.joined(merge_findings([*project.problems, *_render(survey)]))
     found: list[Finding] = []
     for rule in RULES:
         for finding in rule(survey):
@@ -60,19 +60,9 @@ def _render(survey: Survey) -> Iterator[Finding]:
         try:
             view.bundle = rendering.render(survey.project, view.cluster, offline)
         except FindingsError as error:
-            faults = _one_collision_per_file(error.findings)
-            view.errors += faults
-            yield from (replace(fault, clusters=(view.cluster.id,)) for fault in faults)
+            view.errors += error.findings
+            yield from (replace(fault, clusters=(view.cluster.id,)) for fault in error.findings)
         except (ArithmeticError, LookupError, ValueError):
             # A module may count on what its own validation has just refused.
             if not view.errors:
                 raise
-
-
-def _one_collision_per_file(findings: Iterable[Finding]) -> list[Finding]:
-    """A copied file that kept its name collides once for each of its objects."""
-    first: dict[object, Finding] = {}
-    for finding in findings:
-        collides = finding.rule == "name-collision" and finding.origin
-        first.setdefault(finding.origin.file if collides and finding.origin else finding, finding)
-    return list(first.values())

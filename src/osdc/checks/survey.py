@@ -20,6 +20,7 @@ from osdc.modules.arc_runners.resolve import ScaleSet
 from osdc.modules.bundle import Bundle
 from osdc.modules.declaration import Module
 from osdc.modules.nodepools import resolve as pools
+from osdc.modules.nodepools.definitions import PoolFile
 from osdc.modules.nodepools.resolve import PoolSpec
 
 # After one of these, what was read of a file may not be what its author meant.
@@ -121,6 +122,11 @@ class ClusterView:
     def has_error(self, *rules: str) -> bool:
         return any(found.rule in rules for found in self.errors)
 
+    def blames_a_daemon(self) -> bool:
+        """Tell whether a DaemonSet of the user's has an error, as it then crowds every node."""
+        faulty = {found.origin for found in self.errors}
+        return any(origin in faulty for _, origin in self.own_objects("DaemonSet"))
+
     def unsound_files(self) -> set[str]:
         return {e.origin.file for e in self.errors if e.origin and e.rule in _UNSOUND}
 
@@ -134,6 +140,10 @@ class ClusterView:
         own = self.modules.keys() & self.project.own_modules.keys()
         return (
             self.has_error("unknown-module")
+            or any(at.file in unread for _, at in self.own_objects("NodePool"))
+            or any(
+                e.rule == "unknown-key" and e.subject in PoolFile.model_fields for e in self.errors
+            )
             or any(file.startswith("modules/nodepools") for file in unread)
             or any(name.startswith("nodepools") for name in own)
             or not any(name.startswith("nodepools") for name in self.modules)

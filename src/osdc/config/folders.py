@@ -1,21 +1,27 @@
 """The `modules/` folder of a project: definitions, and the user's own modules."""
 
 import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from osdc.config import settings, text_files, yaml_reader
+from osdc.config import keys, settings, text_files, yaml_reader
 from osdc.config.settings import Settings
 from osdc.config.settings import not_a_mapping as not_a_mapping
 from osdc.config.source import SourceMap
+from osdc.model import wording
 from osdc.model.findings import Finding, FindingsError, Origin
 
 OWN_MODULE_FILES = ("terraform/main.tf", "kubernetes/kustomization.yaml", "deploy.sh")
 
 # Emacs, Vim, macOS and merge tools leave these beside the real file, some ending in .yaml.
-_STRAY = re.compile(r"^[.#~]|[._](bak|orig|backup|(BACKUP|BASE|LOCAL|REMOTE)_\d+)\.ya?ml$")
+_STRAY = re.compile(
+    r"^[.#~]|(~|\.old|[._](bak|orig|backup|(BACKUP|BASE|LOCAL|REMOTE)_\d+))\.ya?ml$"
+)
 # libyaml refuses a tab even where it indents nothing.
 _IDLE_INDENT = re.compile(r"^[ \t]++(?=#|$)", re.MULTILINE)
-_NEARLY_YAML = re.compile(r"\.(ya?ml\.txt|json|yam|yal|ymal|yalm|yamll|ya?ml\s+)$", re.IGNORECASE)
+_NEARLY_YAML = re.compile(
+    r"(?i:\.(ya?ml\.txt|json|yam|yal|ymal|yalm|yamll|ya?ml\s+)$)|^[a-z0-9_-]+$"
+)
 
 
 def shown(path: Path, root: Path) -> str:
@@ -60,7 +66,7 @@ def overlooked_files(folder: Path, root: Path) -> list[Finding]:
     """Report what looks like a definition but is not read, as its runners would just vanish."""
     defs = folder / "defs"
     misplaced = [p for p in (*folder.glob("*"), *defs.glob("[!.]*/*")) if _is_yaml(p)]
-    misnamed = [p for p in defs.glob("[!.]*") if _NEARLY_YAML.search(p.name)]
+    misnamed = [p for p in defs.glob("[!.]*") if _NEARLY_YAML.search(p.name) and p.is_file()]
     findings = []
     for path in sorted(misplaced + misnamed):
         name = shown(path, root)
@@ -79,11 +85,39 @@ def overlooked_files(folder: Path, root: Path) -> list[Finding]:
 
 
 def read_definitions(
-    folder: Path, root: Path, model: type[Settings], problems: list[Finding]
-) -> tuple[Settings, ...]:
-    return tuple(
-        definition
-        for path in definition_files(folder)
-        for document in read_mappings(path, root, problems)
-        if (definition := settings.validate(model, document, problems))
-    )
+    folder: Path,
+    root: Path,
+    kind: str,
+    models: Mapping[str, type[Settings]],
+    problems: list[Finding],
+) -> Iterator[Settings]:
+    """Yield a folder's definitions. `models` has the model of each kind of module."""
+    fields = models[kind].__pydantic_fields__
+    homes = {key: name for name, model in models.items() for key in model.__pydantic_fields__}
+    for path in definition_files(folder):
+        for whole in read_mappings(path, root, problems):
+            document = whole.without(key for key in whole if keys.only_lends(key, whole, homes))
+            first = next(iter(document), "")
+            if first in homes and fields.keys().isdisjoint(document):
+                message = f"a `{first}:` definition does not belong in {folder.name}"
+                fix, at = f"move it to modules/{homes[first]}/defs/", document.origins[first]
+                problems.append(Finding("unknown-key", "error", message, fix, at, subject=first))
+            elif definition := settings.validate(models[kind], document, problems):
+                yield definition
+
+
+def advice_on_empty(name: str, root: Path) -> str:
+    """Advise on a module without definitions, whose folder may be misnamed."""
+    folder = root
+    for part in ("modules", name, "defs"):
+        if not (folder / part).is_dir():
+            others = [path.name for path in folder.glob("*/") if not _holds_a_module(path, part)]
+            if near := wording.closest(part, others, 0.8):
+                return f"rename {shown(folder / near, root)} to {shown(folder / part, root)}"
+        folder /= part
+    return f"add a file to modules/{name}/defs/, or take the module off the list"
+
+
+def _holds_a_module(path: Path, wanted: str) -> bool:
+    """`nodepools` is no misspelling of `nodepools-a`, nor the other way round."""
+    return path.name.startswith(f"{wanted}-") or wanted.startswith(f"{path.name}-")

@@ -1,15 +1,18 @@
 """How a cluster takes values from `defaults`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from osdc.config.cluster_settings import CLUSTER_ONLY
+from osdc.config.cluster_settings import CLUSTER_ONLY, ClusterSettings
 from osdc.config.settings import Settings
 from osdc.config.source import SourceMap
+from osdc.model import wording
 from osdc.model.findings import Finding
 
 # Half of one GitHub identity and half of another would be no identity at all.
-_TAKEN_WHOLE = ("arc-runners",)
+_TAKEN_WHOLE = "arc-runners"
+_IDENTITY = ("github_config_url", "github_secret_name", "runner_name_prefix", "runner_group")
 
 Models = Mapping[str, type[Settings]]
 
@@ -45,11 +48,7 @@ def inherit(own: SourceMap, defaults: SourceMap, blocks: Models) -> SourceMap:
     merged = _overlay(own, defaults, {})
     for key, value in own.items():
         default = defaults.get(key)
-        if (
-            isinstance(value, SourceMap)
-            and isinstance(default, SourceMap)
-            and key not in _TAKEN_WHOLE
-        ):
+        if isinstance(value, SourceMap) and isinstance(default, SourceMap) and key != _TAKEN_WHOLE:
             merged[key] = _overlay(
                 value, default, _nested_models(blocks[key]) if key in blocks else None
             )
@@ -63,7 +62,13 @@ def prepare_defaults(defaults: SourceMap, blocks: Models, problems: list[Finding
         if key.startswith("arc-runners") and isinstance(block, SourceMap):
             prepared[key] = _without_cluster_only(block, problems)
     base_keys = blocks["base"].__pydantic_fields__ if "base" in blocks else {}
-    flat = prepared.without(key for key in prepared if key not in base_keys)
+    # A misspelt one moves too, so that the base reads it as meant and reports only the slip.
+    others = [key for key in prepared if key in blocks or key in ClusterSettings.model_fields]
+    flat = prepared.without(
+        key
+        for key in prepared
+        if key not in base_keys and (key in others or not wording.closest(key, base_keys, 0.85))
+    )
     if not flat:
         return prepared
     prepared = prepared.without(flat)
@@ -89,3 +94,40 @@ def _without_cluster_only(written: SourceMap, problems: list[Finding]) -> Source
         if key in written
     )
     return written.without(CLUSTER_ONLY)
+
+
+def shadowed(defaults: SourceMap, clusters: SourceMap, blocks: Models) -> list[Finding]:
+    """Report the keys of `defaults` that a cluster loses by having that block itself."""
+    shared = defaults.get(_TAKEN_WHOLE)
+    if not isinstance(shared, SourceMap) or _TAKEN_WHOLE not in blocks:
+        return []
+    own = {
+        cluster_id: keys[_TAKEN_WHOLE]
+        for cluster_id, keys in clusters.items()
+        if isinstance(keys, SourceMap) and isinstance(keys.get(_TAKEN_WHOLE), SourceMap)
+    }
+    found = []
+    for key in filter(blocks[_TAKEN_WHOLE].model_fields.__contains__, shared):
+        losing = tuple(cluster_id for cluster_id, block in own.items() if key not in block)
+        # An identity that some clusters take is not meant for those with another.
+        if losing and (key not in _IDENTITY or len(own) == len(clusters)):
+            name = f"{_TAKEN_WHOLE}.{key}"
+            message = (
+                f"{name} has no effect under defaults for a cluster with its own {_TAKEN_WHOLE}"
+            )
+            fix, at = "set it in that cluster's block", shared.origins[key]
+            found.append(Finding("not-inherited", "warning", message, fix, at, losing, name))
+    return found
+
+
+def explain_missing(problems: list[Finding]) -> list[Finding]:
+    """Make one finding of a required key that is missing because it stands under `defaults`."""
+    idle = {p.subject: p for p in problems if p.rule == "not-inherited"}
+    missing = {p.subject for p in problems if p.rule == "missing-key"}
+    return [
+        replace(p, message=f"{p.message}; the one at {idle[p.subject].origin} is not inherited")
+        if p.rule == "missing-key" and p.subject in idle
+        else p
+        for p in problems
+        if p.rule != "not-inherited" or p.subject not in missing
+    ]

@@ -1,6 +1,6 @@
 """Keys that a model does not know: what was meant, or where they belong."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, get_args
 
 from pydantic import BaseModel
@@ -13,6 +13,11 @@ FREE_PREFIX = "x-"
 """Starts a key that nothing reads, as a place to keep YAML anchors."""
 
 _MOST_SLIPS = 10
+
+
+def only_lends(key: str, top: SourceMap, known: Iterable[str]) -> bool:
+    """Tell a key at the top of a file that is there for its anchors from a misspelt one."""
+    return key in top.lenders and (key[:1] in "._" or not wording.closest(key[:80], known))
 
 
 def unknown_key(key: str, origin: Origin, fix: str) -> Finding:

@@ -13,6 +13,7 @@ from osdc.config.settings import Settings
 from osdc.config.source import SourceMap
 from osdc.model import wording
 from osdc.model.findings import Finding, Origin, merge_findings
+from osdc.model.manifests import dig
 
 CLUSTER_ID = re.compile(r"[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?")
 FORMAT_VERSION = 1
@@ -45,6 +46,15 @@ def _block_keys(module: str) -> set[str]:
     return {module, module.replace("-", "_")}
 
 
+def _without_templates(clusters: SourceMap) -> SourceMap:
+    """Leave out the entries that are there only to be merged into real clusters."""
+    return clusters.without(
+        key
+        for key in clusters.lenders
+        if key.startswith((keys.FREE_PREFIX, ".", "_")) and not dig(clusters, key, "cluster_name")
+    )
+
+
 def _unknown_version(written: object, origin: Origin) -> Iterable[Finding]:
     if written != str(FORMAT_VERSION):
         message = f"this osdc reads version {FORMAT_VERSION} of the project format, not {written}"
@@ -70,14 +80,16 @@ class _Loader:
     def load(self) -> Project:
         shared: list[Finding] = []
         top = self._read_clusters_file(shared)
-        defaults, written = top["defaults"], top["clusters"]
+        defaults, written = top["defaults"], _without_templates(top["clusters"])
         ignored = {EVERY_CLUSTER: ignores.read(top, shared) + ignores.read(defaults, shared)}
         defaults = inheritance.prepare_defaults(defaults.without(["check"]), self._blocks, shared)
-        problems = _for(written, shared)
+        problems = _for(written, shared) + inheritance.shadowed(defaults, written, self._blocks)
         # A fault in a default is reported even if every cluster overrides it.
         in_defaults: list[Finding] = []
         self._validate(defaults, set(), in_defaults)
         problems += [p for p in in_defaults if p.rule in {"unknown-key", "unknown-instance-type"}]
+        # Beside a cluster's own keys, the same slip could get other advice.
+        slips = {(p.origin, p.subject): p for p in in_defaults if p.rule == "unknown-key"}
 
         clusters, sources = {}, {}
         for cluster_id, own in written.items():
@@ -94,6 +106,7 @@ class _Loader:
                 source.origin = origin
                 if cluster := self._cluster(cluster_id, source, found):
                     clusters[cluster_id] = cluster
+            found = [slips.get((f.origin, f.subject), f) for f in found]
             problems += _for([cluster_id], found)
 
         return Project(
@@ -103,7 +116,7 @@ class _Loader:
             sources=sources,
             definitions=self._definitions(sources, problems),
             own_modules=self._own,
-            problems=tuple(merge_findings(problems)),
+            problems=tuple(merge_findings(inheritance.explain_missing(problems))),
             ignores=ignored,
         )
 
@@ -116,7 +129,9 @@ class _Loader:
         document = self._only_document(start, problems)
         for written, value in document.items():
             origin = document.origins[written]
-            if written.startswith(keys.FREE_PREFIX):
+            if written.startswith(keys.FREE_PREFIX) or (
+                written not in self._blocks and keys.only_lends(written, document, _TOP_KEYS)
+            ):
                 continue
             if written == "version":
                 problems.extend(_unknown_version(value, origin))
@@ -133,7 +148,7 @@ class _Loader:
                 top.put(key, value, origin)
             elif value is not None:
                 problems.append(settings.not_a_mapping(key, origin))
-        if not top["clusters"] and not problems:
+        if not top["clusters"] and not any(p.severity == "error" for p in problems):
             fix = "add `clusters:` with one entry per cluster"
             problems.append(Finding("missing-key", "error", "there are no clusters", fix, start))
         return top
@@ -144,6 +159,11 @@ class _Loader:
             fix = "name the project folder with -C, or start one with `osdc init`"
             problems.append(Finding("unreadable-file", "error", message, fix, start))
             return SourceMap(start)
+        twin = self._root / "clusters.yml"
+        if self._clusters_file == self._root / "clusters.yaml" and twin.exists():
+            message, fix = "this file is not read, as clusters.yaml exists too", "keep one of them"
+            top = Origin(twin.name, 1)
+            problems.append(Finding("file-not-read", "warning", message, fix, top, (), twin.name))
         documents = folders.read_mappings(self._clusters_file, self._root, problems)
         if len(documents) > 1:
             message, fix = "the file has a second document", "remove the `---` above this line"
@@ -169,7 +189,9 @@ class _Loader:
     ) -> tuple[ClusterSettings | None, dict[str, Settings] | None]:
         """Validate a cluster's keys. Only the blocks in `needed` must be complete."""
         general_keys = list(ClusterSettings.__pydantic_fields__)
-        passed_through = self._unchecked - needed
+        # The block of a module that is not there belongs to that module's finding.
+        absent = [name for name in _listed(source) if not self._is_module(name)]
+        passed_through = self._unchecked.union(*map(_block_keys, absent)) - needed
         others = [k for k in source if k in self._blocks or k in passed_through]
         strays = [
             key
@@ -243,9 +265,10 @@ class _Loader:
             elif module.definition and not self._has_definitions(name):
                 # An empty module would prune every pool or scale set that it once had.
                 message = f"the module {name} has no definitions"
-                fix = f"add a file to modules/{name}/defs/, or take the module off the list"
-                if meant := wording.closest(name, set(self._folders) - set(general.modules), 0.85):
-                    fix = f"did you mean {meant}? Else {fix}"
+                unlisted = filter(self._is_module, self._folders.keys() - set(general.modules))
+                meant = wording.closest(name, unlisted, 0.85)
+                fix = folders.advice_on_empty(name, self._root)
+                fix = f"did you mean {meant}? Else {fix}" if meant else fix
             else:
                 continue
             origin = general.origin("modules", index)
@@ -261,12 +284,13 @@ class _Loader:
         self, sources: Mapping[str, SourceMap], problems: list[Finding]
     ) -> dict[str, tuple[Settings, ...]]:
         definitions = {}
+        models = {module.name: module.definition for module in self._schemas if module.definition}
         for name, folder in self._folders.items():
             module = schema.serving(name, self._schemas)
             if module and module.definition and name not in self._own:
                 found = folders.overlooked_files(folder, self._root)
-                definitions[name] = folders.read_definitions(
-                    folder, self._root, module.definition, found
+                definitions[name] = tuple(
+                    folders.read_definitions(folder, self._root, module.name, models, found)
                 )
                 problems += _for((i for i, s in sources.items() if name in _listed(s)), found)
         return definitions

@@ -1,6 +1,7 @@
 """The base of every settings model, and validation that reports all problems together."""
 
 import re
+from collections.abc import Iterator
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 from pydantic import (
@@ -17,6 +18,8 @@ from osdc.config import keys, source
 from osdc.config.source import SourceMap
 from osdc.model import wording
 from osdc.model.findings import Finding, Origin
+
+_Path = tuple[str | int, ...]
 
 _NOWHERE = SourceMap(Origin("clusters.yaml", 1))
 _EXPECTED = {
@@ -88,8 +91,12 @@ class Settings(BaseModel):
         if not isinstance(data, SourceMap) or not isinstance(info.context, list):
             return handler(data)
         fields = cls.__pydantic_fields__
-        # Null means absent.
-        values = {k: value for k, value in data.items() if k in fields and value is not None}
+        values = {}
+        for key, written in data.items():
+            value = written.strip() if isinstance(written, str) else written
+            # Null means absent, and so does "" for what has no value of its own.
+            if key in fields and value is not None and (value, fields[key].default) != ("", None):
+                values[key] = value
         unknown = [k for k in data if k not in fields and not k.startswith(keys.FREE_PREFIX)]
         if unknown:
             slips = keys.explain(cls, data, unknown, info.context)
@@ -126,15 +133,34 @@ def not_a_mapping(name: str, origin: Origin) -> Finding:
     return Finding("invalid-value", "error", message, fix, origin, subject=name)
 
 
+def _name(path: _Path, prefix: str) -> str:
+    dotted = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in path if s != "[key]")
+    return (prefix + dotted).lstrip(".") or "the file"
+
+
+def _missing(paths: list[_Path], data: SourceMap, prefix: str) -> Iterator[Finding]:
+    """Give one finding for each mapping that lacks keys."""
+    lacking: dict[_Path, list[str]] = {}
+    for *holder, key in paths:
+        lacking.setdefault(tuple(holder), []).append(str(key))
+    while lacking:
+        path = next(iter(lacking))
+        absent = lacking.pop(path)
+        name, origin = _name((*path, absent[0]), prefix), source.locate(data, (*path, absent[0]))[0]
+        message = f"{' and '.join([name, *absent[1:]])} {'are' if absent[1:] else 'is'} required"
+        fix = "add " + " and ".join(f"`{key}:`" for key in absent) + " with a value"
+        following = (*path[:-1], path[-1] + 1) if path and isinstance(path[-1], int) else None
+        if following in lacking and set(absent).isdisjoint(lacking[following]):
+            del lacking[following]
+            origin, fix = source.locate(data, following)[0], "replace this `- ` with two spaces"
+            message += ", but this `- ` starts a new entry"
+        yield Finding("missing-key", "error", message, fix, origin, subject=name)
+
+
 def _finding(error: ErrorDetails, data: SourceMap, prefix: str) -> Finding:
     cause = error.get("ctx", {}).get("error")
     path = (*error["loc"], *getattr(cause, "at", ()))
-    origin = source.locate(data, path)[0]
-    dotted = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in path if s != "[key]")
-    name = (prefix + dotted).lstrip(".") or "the file"
-    if error["type"] == "missing":
-        fix = f"add `{path[-1]}:` with its value"
-        return Finding("missing-key", "error", f"{name} is required", fix, origin, subject=name)
+    origin, name = source.locate(data, path)[0], _name(path, prefix)
     if isinstance(cause, InvalidValue):
         return Finding(cause.rule, "error", f"{name}: {cause}", cause.fix, origin, subject=name)
     expected = _EXPECTED.get(error["type"]) or error["msg"].removeprefix("Input should be ")
@@ -142,6 +168,8 @@ def _finding(error: ErrorDetails, data: SourceMap, prefix: str) -> Finding:
     choices = re.findall("'([^']*)'", expected) if error["type"] == "literal_error" else []
     meant = wording.closest(str(error["input"])[:80], choices)
     fix = f"did you mean {meant}?" if meant and len(choices) > 2 else f"make it {expected}"
+    if (error["type"], type(error["input"])) == ("tuple_type", SourceMap):
+        fix = "start each of its entries with `- `"
     return Finding("invalid-value", "error", message, fix, origin, subject=name)
 
 
@@ -164,10 +192,13 @@ def validate(
         errors = failure.errors()
     # Pydantic also calls a list too short when it is only its items that failed.
     failed = {error["loc"][:-1] for error in errors}
-    found = [
+    missing = [error["loc"] for error in errors if error["type"] == "missing"]
+    found = [("missing", finding) for finding in _missing(missing, data, prefix)]
+    found += [
         (error["type"], _finding(error, data, prefix))
         for error in errors
-        if not isinstance(error.get("ctx", {}).get("error"), _Reported)
+        if error["type"] != "missing"
+        and not isinstance(error.get("ctx", {}).get("error"), _Reported)
         and not (error["type"] == "too_short" and error["loc"] in failed)
     ]
     # What a model's own validator misses may stand under an unknown key.

@@ -11,7 +11,7 @@ KeyPath = Iterable[str | int]
 class SourceMap(dict[str, Any]):
     """A mapping. Scalars stay text, so `1.30` keeps its digits until a setting gives it a type."""
 
-    __slots__ = ("inherited", "origin", "origins")
+    __slots__ = ("inherited", "lenders", "origin", "origins")
 
     def __init__(self, origin: Origin) -> None:
         super().__init__()
@@ -19,6 +19,8 @@ class SourceMap(dict[str, Any]):
         self.origins: dict[str, Origin] = {}
         self.inherited: set[str] = set()
         """The keys that came from `defaults`."""
+        self.lenders: frozenset[str] = frozenset()
+        """The keys that hold an anchor which is used elsewhere."""
 
     def put(self, key: str, value: Any, origin: Origin, *, inherited: bool = False) -> None:
         self[key] = value

@@ -77,6 +77,9 @@ def _gibibytes(value: Any) -> Any:
     match = _SIZE.fullmatch(value.strip()) if isinstance(value, str) else None
     if not match or not match[2]:
         return value
+    if match[2].upper() in ("GB", "TB") or match[2] in ("g", "t"):
+        fix = f"write {match[1]}{match[2][0].upper()}i; disks are sized in powers of 1024"
+        raise InvalidValue(f"the unit of {value!r} is ambiguous", fix)
     size, rest = divmod(quantities.units(_memory(value)), quantities.GI)
     if rest:
         fix = f"write whole GiB, such as {size + 1} or {size + 1}Gi"
@@ -143,7 +146,11 @@ ObjectName = Annotated[
     ),
 ]
 LabelKey = Annotated[
-    str, matching(rf"([a-z0-9.-]{{1,253}}/)?{_LABEL_NAME}", "a label key such as acme.io/team")
+    str,
+    matching(
+        rf"((?=.{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?{_LABEL_NAME}",
+        "a label key such as acme.io/team",
+    ),
 ]
 LabelValue = Annotated[
     str, matching(f"({_LABEL_NAME})?", "up to 63 characters: letters, digits and inner - _ .")
@@ -155,10 +162,19 @@ Url = Annotated[
     ),
 ]
 Image = Annotated[str, matching(r"[a-z0-9][\w./:@-]*", "an image such as alpine:3.21")]
+Repository = Annotated[
+    str,
+    matching(
+        r"[a-z0-9][\w.-]*(:\d+(?=/))?(/[\w.-]+)*",
+        "an image without a tag, such as ghcr.io/acme/app",
+    ),
+]
 Version = Annotated[str, matching(r"\w[\w.+-]{0,62}", "a version such as 1.2.3")]
 Bucket = Annotated[
     str,
-    matching(r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]", "3 to 63 lower-case letters, digits, - and ."),
+    matching(
+        r"(?!.*\.\.)[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]", "3 to 63 lower-case letters, digits, - and ."
+    ),
 ]
 Region = Annotated[str, matching(r"[a-z]{2,4}(-[a-z]+)+-\d", "an AWS region such as us-east-1")]
 Line = Annotated[str, matching(r"[^\x00-\x1f\x7f]{1,1024}", "one line of text")]

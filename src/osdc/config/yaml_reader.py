@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import yaml
 
 from osdc.config.source import SourceList, SourceMap
-from osdc.model.findings import Finding, FindingsError, Origin
+from osdc.config.yaml_errors import MAX_DEPTH, explained, invalid, too_deep
+from osdc.model import wording
+from osdc.model.findings import Finding, Origin
 
-MAX_DEPTH = 64
 MAX_ALIASED_VALUES = 200_000
 
 _CHARACTERS_PER_VALUE = 64
@@ -25,10 +26,6 @@ class _Value(NamedTuple):
     depth: int = 0
 
 
-def _invalid(origin: Origin, message: str, fix: str) -> FindingsError:
-    return FindingsError([Finding("invalid-yaml", "error", message, fix, origin)])
-
-
 class _Builder:
     def __init__(self, text: str, file: str, problems: list[Finding]) -> None:
         self._next: Callable[[], Any] = _Parser(text).get_event
@@ -36,6 +33,8 @@ class _Builder:
         self._problems = problems
         self._anchors: dict[str, _Value] = {}
         self._aliased = 0
+        self._place: list[tuple[SourceMap, str]] = []
+        self._holders: dict[str, list[tuple[SourceMap, str]]] = {}
 
     def documents(self) -> list[tuple[Any, Origin]]:
         found = []
@@ -51,7 +50,7 @@ class _Builder:
         if isinstance(event, yaml.AliasEvent):
             return self._alias(str(event.anchor), origin, depth)
         if event.tag and event.tag.removeprefix(_STANDARD_TAG) not in _STANDARD_TYPES:
-            raise _invalid(origin, f"the YAML tag {event.tag} is not supported", "remove the tag")
+            raise invalid(origin, f"the YAML tag {event.tag} is not supported", "remove the tag")
         if isinstance(event, yaml.ScalarEvent):
             null = event.value in _NULLS and (
                 event.implicit[0] or event.tag == f"{_STANDARD_TAG}null"
@@ -64,18 +63,22 @@ class _Builder:
             value = build(origin, depth + 1)
         if event.anchor:
             self._anchors[event.anchor] = value
+            self._holders[event.anchor] = self._place.copy()
         return value
 
     def _alias(self, anchor: str, origin: Origin, depth: int) -> _Value:
         value = self._anchors.get(anchor)
         if value is None:
             message = f"the alias *{anchor} has no finished anchor before it"
-            raise _invalid(origin, message, f"define &{anchor} earlier, or quote the value")
+            raise invalid(origin, message, f"define &{anchor} earlier, or quote the value")
         self._aliased += value.size
         if self._aliased > MAX_ALIASED_VALUES:
             message = f"aliases expand to more than {MAX_ALIASED_VALUES:,} values"
-            raise _invalid(origin, message, "use fewer aliases of aliases")
+            raise invalid(origin, message, "use fewer aliases of aliases")
         _limit_depth(depth + value.depth, origin)
+        for entries, key in self._holders[anchor]:
+            if not any(entries is e and key == k for e, k in self._place):
+                entries.lenders |= {key}
         return value._replace(origin=origin)
 
     def _sequence(self, origin: Origin, depth: int) -> _Value:
@@ -90,20 +93,27 @@ class _Builder:
 
     def _mapping(self, origin: Origin, depth: int) -> _Value:
         entries = SourceMap(origin)
-        merged = []
+        merged, repeats = [], []
         size, below = 1, 0
         while not isinstance(event := self._next(), yaml.MappingEndEvent):
             key = self._value(event, depth)
-            item = self._value(self._next(), depth)
-            size, below = size + item.size, max(below, item.depth)
+            if isinstance(key.content, SourceMap):
+                message = "osdc fills in no `{{ }}` template, and a key must be text"
+                raise invalid(key.origin, message, "write the value itself")
             if not isinstance(key.content, str):
-                raise _invalid(key.origin, "a key must be text", "write `key: value`")
+                raise invalid(key.origin, "a key must be text", "write `key: value`")
+            self._place.append((entries, key.content))
+            item = self._value(self._next(), depth)
+            self._place.pop()
+            size, below = size + item.size, max(below, item.depth)
             if key.content == "<<":
                 merged.append(item)
-                continue
-            if key.content in entries:
-                self._problems.append(_repeated(key, entries.origins[key.content]))
-            entries.put(key.content, item.content, key.origin)
+            elif key.content in entries:
+                repeats.append(key)
+            else:
+                entries.put(key.content, item.content, key.origin)
+        if repeats:
+            self._problems.append(_repeated(repeats, entries))
         for item in merged:
             _merge(entries, item)
         return _Value(entries, origin, size, below + 1)
@@ -111,48 +121,29 @@ class _Builder:
 
 def _limit_depth(depth: int, origin: Origin) -> None:
     if depth > MAX_DEPTH:
-        raise _too_deep(origin)
+        raise too_deep(origin)
 
 
-def _too_deep(origin: Origin) -> FindingsError:
-    return _invalid(origin, f"nesting is deeper than {MAX_DEPTH} levels", "flatten the file")
-
-
-def _repeated(key: _Value, first: Origin) -> Finding:
-    message = f"{key.content} is given twice, here and on line {first.line}"
-    return Finding("repeated-key", "error", message, "keep one", key.origin, subject=key.content)
+def _repeated(keys: list[_Value], entries: SourceMap) -> Finding:
+    """Several keys repeat at once where two mappings have run together."""
+    name, origin = keys[0].content, keys[0].origin
+    first, names = entries.origins[name].line, dict.fromkeys(key.content[:80] for key in keys)
+    message, fix = f"{name} is given twice, here and on line {first}", "keep one"
+    if len(names) > 1:
+        message = f"{wording.listing(names)} are given twice, from here and from line {first}"
+        fix = "for a new entry, restore its `- ` or outdent its heading; else keep one of each"
+    elif isinstance(entries[name], SourceMap):
+        fix = "merge the two, or rename one; in defs/, put a `---` between two definitions"
+    return Finding("repeated-key", "error", message, fix, origin, subject=name)
 
 
 def _merge(entries: SourceMap, merged: _Value) -> None:
     for other in merged.content if isinstance(merged.content, list) else [merged.content]:
         if not isinstance(other, SourceMap):
-            raise _invalid(merged.origin, "`<<` merges mappings only", "write `<<: *anchor`")
+            raise invalid(merged.origin, "`<<` merges mappings only", "write `<<: *anchor`")
         for key, value in other.items():
             if key not in entries:
                 entries.put(key, value, other.origins[key])
-
-
-def _syntax_error(error: yaml.YAMLError, text: str, file: str) -> FindingsError:
-    if isinstance(error, yaml.reader.ReaderError):
-        line = text.encode().count(b"\n", 0, error.position) + 1
-        return _invalid(Origin(file, line), "the file holds a control character", "remove it")
-    lines = text.split("\n")
-    marks = [getattr(error, name, None) for name in ("problem_mark", "context_mark")]
-    numbers = [min(mark.line, len(lines) - 1) for mark in marks if mark] or [0]
-    for number in numbers:
-        written = lines[number]
-        origin = Origin(file, number + 1)
-        if "\t" in written[: len(written) - len(written.lstrip(" \t-"))]:
-            return _invalid(origin, "the line is indented with a tab", "indent with spaces")
-        if written.startswith("```"):
-            return _invalid(origin, "the file holds a Markdown fence", "remove the ``` lines")
-        if written.startswith(("<<<<<<<", "=======", ">>>>>>>")):
-            return _invalid(origin, "the file holds a merge conflict", "resolve the conflict")
-    cause = " ".join(filter(None, (getattr(error, part, "") for part in ("problem", "context"))))
-    if "nesting depth" in cause:  # The scanner reads ahead, so its own limit can come first.
-        return _too_deep(Origin(file, numbers[0] + 1))
-    fix = "check the indentation, quotes and brackets here and on the line before"
-    return _invalid(Origin(file, numbers[0] + 1), f"not valid YAML: {cause}", fix)
 
 
 def parse_documents(text: str, file: str, problems: list[Finding]) -> list[tuple[Any, Origin]]:
@@ -163,4 +154,4 @@ def parse_documents(text: str, file: str, problems: list[Finding]) -> list[tuple
     try:
         return _Builder(text, file, problems).documents()
     except yaml.YAMLError as error:
-        raise _syntax_error(error, text, file) from error
+        raise explained(error, text, file) from error

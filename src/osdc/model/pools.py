@@ -16,6 +16,7 @@ from osdc.model.selectors import Requirement
 from osdc.model.taints import Taint
 
 _TOPOLOGY_POLICY = re.compile(r"topologyManagerPolicy: *\"?([\w-]+)")
+_SERIES = re.compile(r"([a-z]+)(?:-\d+tb)?(\d+)")
 _KARPENTER_DEFAULT_BUDGET = "10%"
 
 
@@ -35,6 +36,11 @@ def instance_labels(instance: InstanceType) -> dict[str, str]:
         "karpenter.k8s.aws/instance-cpu": str(instance.vcpu),
         "karpenter.k8s.aws/instance-memory": str(instance.memory_mib),
     }
+    if series := _SERIES.match(instance.name):
+        labels["karpenter.k8s.aws/instance-category"] = series[1]
+        labels["karpenter.k8s.aws/instance-generation"] = series[2]
+    if instance.nvme_gb:
+        labels["karpenter.k8s.aws/instance-local-nvme"] = str(instance.nvme_gb)
     if instance.gpus:
         labels[names.GPU_COUNT] = str(instance.gpus)
         labels["karpenter.k8s.aws/instance-gpu-name"] = instance.gpu_name

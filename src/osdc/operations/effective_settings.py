@@ -45,6 +45,14 @@ def _leaves(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...]
         yield path, json.loads(json.dumps(value, default=lambda nested: nested.model_dump()))
 
 
+def shown(project: Project, cluster_id: str) -> Cluster:
+    """Return a cluster whose settings are sound. A broken definition changes none of them."""
+    file = project.source(cluster_id).origin.file
+    if any(error.origin and error.origin.file == file for error in project.errors(cluster_id)):
+        return project.cluster(cluster_id)
+    return project.clusters[cluster_id]
+
+
 def settings_of(project: Project, cluster: Cluster) -> list[Setting]:
     blocks: dict[str, Any] = dict(cluster.blocks)
     for name, module in registry.enabled(project, cluster).items():

@@ -53,7 +53,7 @@ def _size(amount: Resources) -> str:
 
 @each_cluster
 def base_survives_a_lost_node(view: ClusterView) -> Iterator[Fault]:
-    if view.bundle is None or view.has_error("base-node-too-small"):
+    if view.bundle is None or view.has_error("base-node-too-small") or view.blames_a_daemon():
         return
     settings, node = view.cluster.settings(BaseSettings), free_base_node(view.bundle)
     pods = _base_pods(view, view.bundle, node)

@@ -98,6 +98,18 @@ def _wrong_architecture(jobs: list[Job], node: Offer, offers: list[Offer]) -> Fa
     return Fault(finding, cause=runner.fleet, badness=len(jobs))
 
 
+def _open_pool(view: ClusterView, job: Job, node: Offer) -> Fault:
+    """A pool without the fleet's taint takes the jobs of every runner."""
+    name = node.pool.name
+    origin = next(at for m, at in view.own_objects("NodePool") if m["metadata"]["name"] == name)
+    message = (
+        f"the NodePool {name} has no taint that keeps jobs off, so those of {job.runner.name}, "
+        f"meant for {_arch(job)}, can land on {node.instance.arch} ({node.instance.name})"
+    )
+    fix = "give the pool a NoSchedule taint, which only its own pods tolerate"
+    return Fault(error("job-architecture", origin, name, message, fix))
+
+
 def _arch(job: Job) -> str:
     return instances.catalogue()[job.runner.instance_type].arch
 
@@ -112,7 +124,11 @@ def _of_fleet(view: ClusterView, jobs: list[Job], offers: list[Offer]) -> Iterat
     """Judge the jobs of one fleet that have no node, or a wrong one."""
     nodes = [offer for offer in offers if fitting.fleet_of(offer) == jobs[0].runner.fleet]
     if foreign := [(job, node) for job in jobs if (node := foreign_node(job))]:
-        yield _wrong_architecture([job for job, _ in foreign], foreign[0][1], offers)
+        job, node = foreign[0]
+        if fitting.fleet_of(node):
+            yield _wrong_architecture([job for job, _ in foreign], node, offers)
+        else:
+            yield _open_pool(view, job, node)
     homeless = [job for job in jobs if not job.allowed]
     if homeless and not nodes:
         if not view.may_lack_pools():
@@ -138,6 +154,28 @@ def jobs_have_a_fleet(view: ClusterView) -> Iterator[Fault | Finding]:
 
 
 @each_cluster
+def jobs_get_the_gpu_they_name(view: ClusterView) -> Iterator[Fault]:
+    for job in view.jobs:
+        runner = job.runner
+        named = instances.catalogue()[runner.instance_type].gpu_name
+        others = [offer for offer in job.fitting if offer.instance.gpu_name != named]
+        if runner.gpu and named and others:
+            instance, spec = others[0].instance, view.pools.get(others[0].pool.name)
+            message = (
+                f"{runner.name} names {runner.instance_type}, with {named} GPUs, "
+                f"but its jobs can land on {instance.name}, with {instance.gpu_name}"
+            )
+            mixed = spec and len(others) < len(job.fitting)
+            origin = spec.origin if spec and mixed else _fleet_line(runner)
+            fix = (
+                f"move {instance.name} to a fleet of its own"
+                if mixed
+                else f"set instance_type: {instance.name}, or name a fleet with {named} GPUs"
+            )
+            yield Fault(warning("other-gpu", origin, runner.fleet, message, fix))
+
+
+@each_cluster
 def runner_pods_have_a_fleet(view: ClusterView) -> Iterator[Fault]:
     fleet = names.RUNNER_POD_FLEET
     offered = [scale_set for scale_set in view.scale_sets if not scale_set.excluded]
@@ -147,7 +185,7 @@ def runner_pods_have_a_fleet(view: ClusterView) -> Iterator[Fault]:
         runner_pod.runner_pod("", image="", prepare_timeout=0, patched_hooks=False)["spec"]
     )
     nodes = [offer for offer in view.bundle.offers if offer.pool.fleet == fleet]
-    if any(offer.why_not(pod) is None for offer in nodes):
+    if any(offer.why_not(pod) is None for offer in nodes) or (nodes and view.blames_a_daemon()):
         return
     defined = [pool for pool in view.all_pools if pool.fleet == fleet]
     origin = defined[0].origin if defined else view.listed_at(offered[0].module)

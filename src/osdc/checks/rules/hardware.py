@@ -1,5 +1,6 @@
 """Pool definitions against the instance types that they name, and against AWS's limits."""
 
+import re
 from collections.abc import Iterator
 
 from osdc.checks.survey import ClusterView, Fault, each_cluster, error, warning
@@ -12,6 +13,7 @@ from osdc.modules.nodepools.resolve import PoolSpec
 _LABEL_LENGTH = 63
 _USER_DATA_BYTES = 16384
 _IOPS_PER_GIB = 500
+_NO_INTERPRETER = re.compile(r"\nContent-Type: text/x-shellscript.*\n\n(?!#!)")
 
 
 def _groups(view: ClusterView) -> list[list[PoolSpec]]:
@@ -100,10 +102,18 @@ def _user_data(view: ClusterView) -> Iterator[Fault]:
     for node_class in view.bundle.of_kind("EC2NodeClass") if view.bundle else ():
         pool = view.pools.get(node_class["metadata"]["name"])
         if pool and (script := pool.entry.user_data_script):
-            size = len(dig(node_class, "spec", "userData").encode())
+            text, origin = (
+                dig(node_class, "spec", "userData"),
+                pool.entry.origin("user_data_script"),
+            )
+            size = len(text.encode())
             if size > _USER_DATA_BYTES:
                 message = f"with {script}, user data has {size:,} bytes; EC2 takes 16,384"
                 fix = "shorten the script, or let it fetch the rest"
-                origin = pool.entry.origin("user_data_script")
                 finding = error("user-data-too-large", origin, script, message, fix)
+                yield Fault(finding, cause=(pool.module, script))
+            elif _NO_INTERPRETER.search(text):
+                message = f"{script} does not start with #!, so cloud-init fails to run it"
+                fix = "make #!/bin/bash its first line"
+                finding = warning("no-interpreter", origin, script, message, fix)
                 yield Fault(finding, cause=(pool.module, script))

@@ -1,5 +1,6 @@
 """Names, and who a cluster is to AWS and GitHub."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -7,11 +8,13 @@ from osdc.checks.survey import ClusterView, Fault, Survey, each_cluster, error, 
 from osdc.model import arc, wording
 from osdc.model.findings import Finding, Origin
 from osdc.model.manifests import dig
-from osdc.modules.arc.settings import ArcSettings
+from osdc.modules.arc.settings import FORK_MARK, ArcSettings
 from osdc.modules.arc_runners.resolve import DEFAULT_GROUP, ScaleSet
 from osdc.modules.arc_runners.settings import RunnersSettings
 
 _PREFIX = "runner_name_prefix"
+# `<name>-karpenter-instance-state-change` may have 64 characters.
+_FITS_AWS_NAMES = re.compile(r"[a-z0-9-]{1,32}")
 
 
 def _too_long(scale_set: ScaleSet, origin: Origin, subject: str, fix: str, more: int) -> Finding:
@@ -56,6 +59,15 @@ def names_are_short_enough(survey: Survey) -> Iterator[Finding]:
             key=lambda pair: len(pair[0].cluster.settings(RunnersSettings).runner_name_prefix),
         )
         yield replace(finding, clusters=ids_of(view for view, _ in worst))
+
+
+@each_cluster
+def cluster_names_suit_aws(view: ClusterView) -> Iterator[Finding]:
+    name = view.cluster.name
+    if not _FITS_AWS_NAMES.fullmatch(name):
+        message = f"AWS refuses the S3 bucket or the event rules whose names start with {name}"
+        fix = "use up to 32 characters: lower-case letters, digits and hyphens"
+        yield error("cluster-name", view.cluster.general.origin("cluster_name"), name, message, fix)
 
 
 def clusters_have_their_own_names(survey: Survey) -> Iterator[Finding]:
@@ -132,7 +144,12 @@ def versions_agree(view: ClusterView) -> Iterator[Fault | Finding]:
     settings = view.cluster.settings(ArcSettings)
     chart, controller = settings.chart_version, settings.controller_version
     outcome = "the controller deletes every scale set of another minor version"
-    if not arc.versions_agree(chart, controller):
+    other_publisher = (
+        not settings.image_repository and (FORK_MARK in controller) != settings.is_fork
+    )
+    if other_publisher or not arc.versions_agree(chart, controller):
+        if other_publisher:
+            outcome = f"{settings.controller_repository} has no such tag"
         message = f"arc.image_tag is {controller} but chart_version is {chart}: {outcome}"
         fix = f"remove image_tag, or set image_tag: {chart}"
         yield error("arc-version-skew", settings.origin("image_tag"), "image_tag", message, fix)

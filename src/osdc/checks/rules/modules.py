@@ -7,8 +7,17 @@ from osdc.config import folders, schema
 from osdc.model import wording
 from osdc.model.findings import Finding, Origin
 from osdc.modules import registry
+from osdc.modules.actions import Script
 from osdc.modules.arc_runners.settings import RunnersSettings
 from osdc.modules.declaration import Need
+
+_CRDS = {
+    "karpenter.sh": "karpenter",
+    "karpenter.k8s.aws": "karpenter",
+    "actions.github.com": "arc",
+    "keda.sh": "keda",
+    "monitoring.coreos.com": "monitoring",
+}
 
 
 def _providers(view: ClusterView, needed: str) -> list[str]:
@@ -21,7 +30,22 @@ def _providers(view: ClusterView, needed: str) -> list[str]:
 
 
 def _needs(view: ClusterView) -> list[tuple[str, Need]]:
-    return [(name, need) for name, m in view.modules.items() for need in m.needs(view.cluster)]
+    declared = [(name, need) for name, m in view.modules.items() for need in m.needs(view.cluster)]
+    return [*declared, *_needs_of_manifests(view)]
+
+
+def _needs_of_manifests(view: ClusterView) -> Iterator[tuple[str, Need]]:
+    """The user's own objects cannot be applied before their CRDs."""
+    own = view.project.own_modules
+    modules = [m for m in (view.bundle.modules if view.bundle else ()) if m.name in own]
+    may_bring_crds = any(view.own_objects("CustomResourceDefinition")) or any(
+        isinstance(action, Script) for module in modules for action in module.actions
+    )
+    for module in modules:
+        for group, kind in {key.group: key.kind for key in module.origins}.items():
+            needed = _CRDS.get(group, module.name)
+            if needed != module.name and (needed in view.modules or not may_bring_crds):
+                yield module.name, Need(needed, f"it brings the {kind} CRD")
 
 
 @each_cluster

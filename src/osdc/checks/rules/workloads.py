@@ -6,9 +6,11 @@ from osdc.checks.other_pods import Workload, free_base_node
 from osdc.checks.survey import ClusterView, Fault, each_cluster, error
 from osdc.model import quantities, scheduling, wording
 from osdc.model.findings import Finding
+from osdc.model.manifests import ObjectKey
 from osdc.model.scheduling import NodeShape
 from osdc.modules.arc.settings import ArcSettings
 from osdc.modules.bundle import Bundle
+from osdc.modules.eks.base_nodes import base_node
 from osdc.modules.eks.settings import BaseSettings
 
 
@@ -29,8 +31,26 @@ def _off_base(workload: Workload, bundle: Bundle, base: NodeShape) -> Finding:
     return error("workload-has-no-node", workload.origin, workload.key.name, message, fix)
 
 
+def _daemon_to_blame(view: ClusterView, bundle: Bundle, workload: Workload) -> Finding | None:
+    """Find a DaemonSet of the user's without which a pod of the platform would have room."""
+    for manifest, origin in view.own_objects("DaemonSet"):
+        key = ObjectKey.of(manifest)
+        others = [pod for other, pod in bundle.daemons.items() if other != key]
+        for node in (base_node(view.cluster), *(offer.node for offer in bundle.offers)):
+            room = node.allocatable.minus(scheduling.daemon_overhead(others, node))
+            if scheduling.why_not(workload.pod, node._replace(allocatable=room)) is None:
+                left = room.minus(scheduling.daemon_overhead([bundle.daemons[key]], node))
+                if shortage := scheduling.why_not(workload.pod, node._replace(allocatable=left)):
+                    message = (
+                        f"{key} takes the room of {workload.key}: on {node.name} it {shortage}"
+                    )
+                    fix = "lower its requests, or keep it off these nodes with a nodeSelector"
+                    return error("workload-has-no-node", origin, key.name, message, fix)
+    return None
+
+
 @each_cluster
-def workloads_fit(view: ClusterView) -> Iterator[Fault]:
+def workloads_fit(view: ClusterView) -> Iterator[Fault | Finding]:
     bundle = view.bundle
     if bundle is None:
         return
@@ -43,7 +63,10 @@ def workloads_fit(view: ClusterView) -> Iterator[Fault]:
         own = workload.module in view.project.own_modules
         if on_base is None or view.some_pool_takes(workload.pod):
             continue
-        if isinstance(on_base, scheduling.Shortage) and not own:
+        if not own and (crowding := _daemon_to_blame(view, bundle, workload)):
+            if crowding.origin not in failed:
+                yield crowding
+        elif isinstance(on_base, scheduling.Shortage) and not own:
             too_large.append((workload, on_base))
         elif workload.module.startswith("arc-runners") and not own:
             continue  # A placeholder has the shape of a job or runner pod, and their finding.

@@ -90,7 +90,7 @@ def show(
     from osdc.operations.effective_settings import Setting, bare
 
     project = options.project()
-    settings = effective_settings.settings_of(project, project.cluster(cluster))
+    settings = effective_settings.settings_of(project, effective_settings.shown(project, cluster))
     if key is None and output_format == "json":
         output.print_json({"cluster": cluster, "settings": [_as_json(s) for s in settings]})
     elif key is None:

@@ -2,10 +2,23 @@
 
 from typing import Annotated, Literal
 
-from osdc.config.settings import Settings
-from osdc.config.values import Cpu, Image, Memory, ObjectName, Positive, Url, Version, matching
+from pydantic import AfterValidator
 
-_FORK_MARK = "-jeanschmidt."
+from osdc.config.settings import InvalidValue, Settings
+from osdc.config.values import Cpu, Memory, ObjectName, Positive, Repository, Url, Version, matching
+from osdc.model import wording
+
+FORK_MARK = "-jeanschmidt."
+
+
+def _fork_spelt_right(version: str) -> str:
+    """A slip in the fork's name would select stock ARC, which has no such version."""
+    release, _, suffix = version.partition("-")
+    name = suffix.rstrip("0123456789")
+    if FORK_MARK not in version and wording.closest(name, [FORK_MARK[1:]]):
+        fix = f"write {release}{FORK_MARK}{suffix[len(name) :] or 'N'}"
+        raise InvalidValue(f"{version} is neither stock ARC nor its fork", fix)
+    return version
 
 
 class ArcSettings(Settings):
@@ -16,6 +29,7 @@ class ArcSettings(Settings):
     chart_version: Annotated[
         str,
         matching(r"\d+\.\d+\.\d+(-[\w.-]{1,40})?", "a version such as 0.14.1, with no leading v"),
+        AfterValidator(_fork_spelt_right),
     ] = "0.14.1"
     """ARC's version. One with `-jeanschmidt.N` selects that fork, its listener and its hooks."""
     replica_count: Positive = 2
@@ -30,11 +44,16 @@ class ArcSettings(Settings):
     """Its memory request."""
     controller_memory_limit: Memory = "4Gi"
     """Its memory limit."""
-    image_repository: Image | None = None
+    image_repository: Repository | None = None
     """Its image, without a tag. Default: that of the chart."""
     image_tag: Version | None = None
     """Its tag. Default: the chart's version."""
-    runner_image_tag: Version | None = None
+    runner_image_tag: (
+        Annotated[
+            str, matching(r"(?!v\d)\w[\w.@:-]{0,199}", "a tag such as 2.334.0, with no leading v")
+        ]
+        | None
+    ) = None
     """Pin the runner image. Default: GitHub's newest release, locked per commit."""
     hooks_version: Version = "0.8.18"
     """On the fork: the release of the patched container hooks."""
@@ -47,7 +66,7 @@ class ArcSettings(Settings):
 
     @property
     def is_fork(self) -> bool:
-        return _FORK_MARK in self.chart_version
+        return FORK_MARK in self.chart_version
 
     @property
     def publisher(self) -> str:

@@ -42,7 +42,8 @@ class Runner(Settings):
     name: Annotated[
         str,
         matching(
-            r"[a-z0-9]+([._-]+[a-z0-9]+)*", "lower-case letters and digits, with - . _ inside"
+            r"[a-z0-9]+((\.|[_-]+)[a-z0-9]+)*",
+            "lower-case letters and digits, with - . _ between them",
         ),
     ]
     """With the cluster's prefix, the label that workflows use."""

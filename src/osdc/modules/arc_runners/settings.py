@@ -1,13 +1,23 @@
 """The blocks `arc-runners` and `arc-runners-*`."""
 
+import re
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from osdc.config.settings import Settings
+from osdc.config.settings import InvalidValue, Settings
 from osdc.config.values import Count, DnsLabel, Line, ObjectName, Positive, matching
 
 FreshMultiplier = Annotated[float, Field(ge=0, le=100)]
+
+
+def _registration_url(url: str) -> str:
+    """Refuse the addresses that a browser, git or the API have for the same place."""
+    meant = re.sub(r"\.git/?$", "", url).replace("://api.github.com/", "://github.com/")
+    meant = re.sub(r"(://[^/]+)/(?:orgs|organizations)/(?=.)", r"\1/", meant)
+    if meant != url:
+        raise InvalidValue(f"runners cannot register at {url}", f"write {meant}")
+    return url
 
 
 class RunnerModuleSettings(Settings):
@@ -28,13 +38,16 @@ class RunnersSettings(RunnerModuleSettings):
             r"https?://[\w.:-]+(/[\w.-]+){1,2}/?",
             "the URL of an organisation, repository or enterprise, such as https://github.com/acme",
         ),
+        AfterValidator(_registration_url),
     ]
     """Where the runners register."""
     github_secret_name: ObjectName
     """The Secret in `arc-runners` that holds the GitHub App's credentials."""
     runner_name_prefix: Annotated[
         str,
-        matching(r"([a-z0-9][a-z0-9._-]*)?", "lower-case letters, digits and hyphens, as in ci-"),
+        matching(
+            r"([a-z0-9]+(\.|[_-]+))*[a-z0-9]*", "lower-case letters, digits and hyphens, as in ci-"
+        ),
     ] = ""
     """Starts every scale set's name, and so every `runs-on` label."""
     runner_group: Line | None = None

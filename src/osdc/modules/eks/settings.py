@@ -12,9 +12,12 @@ from osdc.model import instances
 
 def _network(text: str) -> str:
     try:
-        size = ipaddress.IPv4Network(text).prefixlen
+        network = ipaddress.IPv4Network(text)
     except ValueError as error:
         raise InvalidValue(str(error), "write an IPv4 network such as 10.0.0.0/16") from error
+    if network.is_loopback or network.is_link_local or network.is_multicast or text[:2] == "0.":
+        raise InvalidValue(f"AWS refuses {text} for a VPC", "use a private one such as 10.0.0.0/16")
+    size = network.prefixlen
     # A VPC is at most a /16, and a public subnet, a 256th of it, at least a /28.
     if not 16 <= size <= 20:
         raise InvalidValue(f"a /{size} cannot hold the subnets", "use a size from /16 to /20")

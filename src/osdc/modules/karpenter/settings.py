@@ -1,13 +1,23 @@
 """The block `karpenter`."""
 
-from typing import Annotated, Literal
+import re
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from osdc.config.settings import Settings
-from osdc.config.values import Count, InstanceTypeName, Memory, Positive, Version
+from osdc.config.settings import InvalidValue, Settings
+from osdc.config.values import Count, InstanceTypeName, Memory, Positive, matching
 from osdc.model import quantities
 from osdc.model.allocatable import MemoryModel
+
+
+def _share(value: Any) -> Any:
+    """The key's name invites a percentage."""
+    match = re.fullmatch(r"(\d\d?(?:\.\d+)?) ?(%?)", value) if isinstance(value, str) else None
+    if match and (match[2] or float(match[1]) >= 1):
+        fix = f"write {float(match[1]) / 100:g} for {match[1]}%"
+        raise InvalidValue(f"{value} is not a share of 1", fix)
+    return value
 
 
 class KarpenterSettings(Settings):
@@ -15,7 +25,12 @@ class KarpenterSettings(Settings):
 
     key = "karpenter"
 
-    chart_version: Version = "1.12.0"
+    chart_version: Annotated[
+        str,
+        matching(
+            r"[1-9]\d*\.\d+\.\d+(-[\w.-]{1,40})?", "a version from 1.0.0 on, with no leading v"
+        ),
+    ] = "1.12.0"
     """The version of the controller's chart and of its CRDs."""
     replicas: Positive = 2
     """Controller replicas."""
@@ -27,7 +42,9 @@ class KarpenterSettings(Settings):
     """How many replicas that budget keeps. One can always be evicted, so that nodes can drain."""
     batch_seconds: Positive = 45
     """How long Karpenter gathers pending pods before it launches nodes for them."""
-    vm_memory_overhead_percent: Annotated[float, Field(ge=0, le=0.5)] = 0.06
+    vm_memory_overhead_percent: Annotated[float, Field(ge=0, le=0.5), BeforeValidator(_share)] = (
+        0.06
+    )
     """The share of advertised memory that Karpenter expects a node to lack: 0.06 is 6%."""
     measured_memory: dict[InstanceTypeName, Memory] = {}
     """Per type, a real node's `status.capacity.memory`. Default: 5.3% less than advertised."""
