@@ -97,14 +97,14 @@ def test_a_misspelt_default_is_reported_even_where_no_cluster_takes_it(small_pro
 
 def test_anchors_may_stand_under_any_key_that_is_not_a_slip(tmp_path):
     text = (
-        "common: &c {region: us-east-1}\nclusters:\n  x-base: &b {<<: *c}\n"
+        "base: &c {region: us-east-1}\nclusters:\n  x-base: &b {<<: *c}\n"
         "  a: {<<: *b, cluster_name: a}\n"
     )
     projects.create(tmp_path, "clusters.yaml", text)
     project = registry.load_project(tmp_path)
     assert (project.problems, list(project.sources)) == ((), ["a"])
     assert project.cluster("a").region == "us-east-1"
-    projects.edit(tmp_path, "clusters.yaml", "common", "default")
+    projects.edit(tmp_path, "clusters.yaml", "base", "default")
     assert registry.load_project(tmp_path).problems[0].fix == "did you mean defaults?"
 
 
@@ -138,6 +138,7 @@ def test_a_broken_cluster_leaves_the_others_usable_and_its_keys_readable(small_p
         ("clusters:\n  a: {region: us-east-1, cluster_name: a, base: 1}\n", 2, "base must be"),
         ("clusters:\n  a: {region: us-east-1, cluster_name: a, modules: [~]}\n", 2, "is empty"),
         ("clusters:\neast: {region: us-east-1}\n", 2, "indent it under"),
+        ("keda: &k {chart_version: 2}\nx-a: *k\n", 1, "indent it under"),
         ("defaults: {}\n---\nclusters: {}\n", 3, "second document"),
     ],
 )

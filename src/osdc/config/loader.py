@@ -21,6 +21,7 @@ FORMAT_VERSION = 1
 
 _TOP_KEYS = ["defaults", "clusters", "check"]
 _MOST_STRAY_KEYS = 50
+_STRAY_AT_TOP = "indent it under `clusters:` or `defaults:`; if it is for anchors, start it with x-"
 
 
 def clusters_file_of(root: Path) -> Path:
@@ -129,18 +130,14 @@ class _Loader:
         document = self._only_document(start, problems)
         for written, value in document.items():
             origin = document.origins[written]
-            if written.startswith(keys.FREE_PREFIX) or (
-                written not in self._blocks and keys.only_lends(written, document, _TOP_KEYS)
-            ):
+            if written.startswith(keys.FREE_PREFIX) or self._only_lends(written, document):
                 continue
             if written == "version":
                 problems.extend(_unknown_version(value, origin))
                 continue
             key = wording.closest(written, _TOP_KEYS)
             if key != written:
-                fix = (
-                    f"did you mean {key}?" if key else "indent it under `clusters:` or `defaults:`"
-                )
+                fix = f"did you mean {key}?" if key else _STRAY_AT_TOP
                 problems.append(keys.unknown_key(written, origin, fix))
             if key is None or (key != written and key in document):
                 continue
@@ -152,6 +149,12 @@ class _Loader:
             fix = "add `clusters:` with one entry per cluster"
             problems.append(Finding("missing-key", "error", "there are no clusters", fix, start))
         return top
+
+    def _only_lends(self, key: str, document: SourceMap) -> bool:
+        """A block that slipped out of `defaults` may hold an anchor too."""
+        block, value = self._blocks.get(key), document[key]
+        slipped = block and isinstance(value, dict) and value.keys() <= block.model_fields.keys()
+        return not slipped and keys.only_lends(key, document, _TOP_KEYS)
 
     def _only_document(self, start: Origin, problems: list[Finding]) -> SourceMap:
         if not self._clusters_file.exists():

@@ -133,7 +133,8 @@ def _repeated(keys: list[_Value], entries: SourceMap) -> Finding:
         message = f"{wording.listing(names)} are given twice, from here and from line {first}"
         fix = "for a new entry, restore its `- ` or outdent its heading; else keep one of each"
     elif isinstance(entries[name], SourceMap):
-        fix = "merge the two, or rename one; in defs/, put a `---` between two definitions"
+        is_definition = "/defs/" in origin.file and len(entries) == 1
+        fix = "put a line `---` above it" if is_definition else "merge the two, or rename one"
     return Finding("repeated-key", "error", message, fix, origin, subject=name)
 
 
