@@ -96,8 +96,8 @@ def drain_runners(
 ) -> None:
     """Take no more jobs, and wait for the running ones.
 
-    Caps every scale set at 0 and, unless OSDC_TAINT_NODES=no, taints the runner nodes. It ends no
-    job: when time runs out it lists those that remain, and exits 1.
+    Caps every scale set at 0, gives up warm capacity and, unless OSDC_TAINT_NODES=no, taints the
+    runner nodes. It ends no job: when time runs out it lists those that remain, and exits 1.
     """
     from osdc.clients import terminal
     from osdc.operations.fleet import runners
@@ -110,7 +110,7 @@ def drain_runners(
 
 @_writing_command
 def resume_runners(options: Options, cluster: str, dry_run: bool, output_format: str) -> None:
-    """Give every scale set its configured cap again.
+    """Give every scale set its configured cap and warm capacity again.
 
     Unless OSDC_UNTAINT_NODES=no, it also takes the refresh taint off the nodes.
     """
@@ -120,9 +120,9 @@ def resume_runners(options: Options, cluster: str, dry_run: bool, output_format:
 
     untaint = terminal.preset_answer("OSDC_UNTAINT_NODES", "yes") == "yes"
     project = options.project()
-    caps = runners.configured_caps(project, cluster)
+    wanted = runners.configured(project, cluster)
     with target.connect(options.access(), project, cluster) as reached:
-        outcome = runners.resume(reached, caps, untaint=untaint, dry_run=dry_run)
+        outcome = runners.resume(reached, wanted, untaint=untaint, dry_run=dry_run)
     _report(outcome, output_format, dry_run)
 
 

@@ -18,6 +18,16 @@ LABEL = "osdc.io/placeholder"
 _IMAGE = "registry.k8s.io/pause:3.10"
 
 
+def _name(scale_set: ScaleSet, role: str) -> str:
+    return f"warm-{role}-{scale_set.slug}"
+
+
+def deployment_names(scale_set: ScaleSet) -> list[str]:
+    """Name the scale set's Deployments. A ScaledObject has the name of the one that it scales."""
+    keeps_room = scale_set.warm or scale_set.warm_windows
+    return [_name(scale_set, role) for role in ("job", "runner") if keeps_room]
+
+
 def _deployment(scale_set: ScaleSet, role: str, pod: Manifest, resources: Manifest) -> Manifest:
     container = {"name": "placeholder", "image": _IMAGE, "resources": resources}
     spec = {
@@ -31,7 +41,7 @@ def _deployment(scale_set: ScaleSet, role: str, pod: Manifest, resources: Manife
     count: Manifest = {} if scale_set.warm_windows else {"replicas": scale_set.warm}
     return objects.workload(
         "Deployment",
-        f"warm-{role}-{scale_set.slug}",
+        _name(scale_set, role),
         names.RUNNER_NAMESPACE,
         spec,
         labels={LABEL: role, "osdc.io/runner": scale_set.slug},
@@ -64,7 +74,7 @@ def _schedule(scale_set: ScaleSet, name: str) -> Manifest:
 
 def render(scale_set: ScaleSet) -> Iterator[Manifest]:
     """Yield placeholders with the size and placement of the scale set's job and runner pods."""
-    if not scale_set.warm and not scale_set.warm_windows:
+    if not deployment_names(scale_set):
         return
     job = {"priorityClassName": priorities.JOB_PLACEHOLDER, **job_pod.job_placement(scale_set)}
     runner = {"priorityClassName": priorities.RUNNER_PLACEHOLDER, **runner_pod.runner_placement()}

@@ -6,13 +6,14 @@ from osdc.clients.kube import kinds, lease
 from osdc.model import names, times, wording
 from osdc.model.findings import Finding
 from osdc.modules.actions import HelmRelease
+from osdc.modules.arc_runners import placeholders
 from osdc.operations import audit
 from osdc.operations.deploy import lock
 from osdc.operations.deploy.inventory import Inventory
 from osdc.operations.diagnosis.case import Case
 from osdc.operations.diff import live
-from osdc.operations.diff.changes import Change
-from osdc.operations.fleet import ownership
+from osdc.operations.fleet import ownership, runners, warm
+from osdc.operations.fleet.snapshot import by_name
 from osdc.operations.fleet.views import since
 
 _WORKING_KINDS = {kinds.NODE_POOL.name, kinds.SCALE_SET.name, kinds.DAEMON_SET.name}
@@ -56,17 +57,26 @@ def unowned(case: Case) -> Iterator[Finding]:
                 yield Finding("unowned-objects", "warning", f"no module owns the {key}", fix)
 
 
-def _explained_by_drain(change: Change) -> bool:
-    if change.key.kind != kinds.SCALE_SET.name or len(change.fields) != 1:
-        return False
-    return (change.fields[0].path, change.fields[0].before) == ("spec.maxRunners", 0)
+def _left_by_drain(case: Case) -> set[tuple[str, str, str, str]]:
+    """Return the kind, name, field and value of all that a drain sets on the closed scale sets."""
+    left: set[tuple[str, str, str, str]] = set()
+    for name, scale_set in by_name(case.snapshot.scale_sets).items():
+        if runners.live_cap(scale_set) == 0 and name in case.defined:
+            left.add((kinds.SCALE_SET.name, name, "spec.maxRunners", "0"))
+            for held in placeholders.deployment_names(case.defined[name]):
+                left.add((kinds.DEPLOYMENT.name, held, "spec.replicas", "0"))
+                pause = f"metadata.annotations.{warm.PAUSED_AT}"
+                left.add((kinds.SCALED_OBJECT.name, held, pause, "0"))
+    return left
 
 
 def differences(case: Case) -> Iterator[Finding]:
     if (bundle := case.bundle) is None:
         return
+    drained = _left_by_drain(case)
     for change in live.live_changes(case.target, bundle):
-        if _explained_by_drain(change):
+        fields = {(change.key.kind, change.key.name, f.path, str(f.before)) for f in change.fields}
+        if fields and fields <= drained:
             continue
         paths = wording.listing(field.path for field in change.fields)
         how = {

@@ -43,6 +43,13 @@ class Outcome:
     def attempt(self, kind: str, name: str, work: Callable[[], Done]) -> None:
         self.results.append(_attempt(kind, name, work))
 
+    def include(self, kind: str, work: Callable[[], "Outcome"]) -> None:
+        """Do a whole step. If it cannot even list its objects, the next step still runs."""
+        try:
+            self.results += work().results
+        except OsdcError as error:
+            self.add(kind, "*", "failed", str(error))
+
     def each(self, kind: str, items: Iterable[tuple[str, T]], work: Callable[[T], Done]) -> None:
         """Work on named items in parallel."""
         named = list(items)

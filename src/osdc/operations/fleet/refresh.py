@@ -20,12 +20,17 @@ _ATTEMPTS = 5
 _NODE_CHANGED = {404, 409, 422}
 
 
-def taint_nodes(target: Target, *, dry_run: bool = False) -> Outcome:
-    """Taint every runner node, and move the warm capacity off them."""
+def close_nodes(target: Target, *, dry_run: bool = False) -> Outcome:
+    """Taint every runner node."""
     selector = f"{names.WORKLOAD_TYPE}={names.RUNNER_WORKLOAD}"
     nodes = target.client.list_as(Node, kinds.NODE, labels=selector)
-    outcome = _set_on_all(target.client, nodes, tainted=True, dry_run=dry_run)
-    closed = {node.name for node in nodes} - {failure.name for failure in outcome.failures}
+    return _set_on_all(target.client, nodes, tainted=True, dry_run=dry_run)
+
+
+def taint_nodes(target: Target, *, dry_run: bool = False) -> Outcome:
+    """Taint every runner node, and move the warm capacity off them."""
+    outcome = close_nodes(target, dry_run=dry_run)
+    closed = {result.name for result in outcome.results if result.state != "failed"}
 
     # A placeholder never ends, so it would pin its node. Its Deployment makes another elsewhere.
     def move(pod: Pod) -> Done:

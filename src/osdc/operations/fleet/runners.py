@@ -1,7 +1,8 @@
 """Stop scale sets from taking jobs, wait for the running ones, and open them again."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from osdc.clients import terminal
@@ -9,11 +10,11 @@ from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError
 from osdc.config.project import Project
-from osdc.model import names, times, wording
-from osdc.model.errors import OsdcError
+from osdc.model import arc, names, times, wording
 from osdc.model.manifests import Manifest, dig
 from osdc.modules.arc_runners import resolve
-from osdc.operations.fleet import refresh
+from osdc.modules.arc_runners.resolve import ScaleSet
+from osdc.operations.fleet import outages, refresh, warm
 from osdc.operations.fleet.outcome import Done, Outcome
 from osdc.operations.fleet.snapshot import Listing, Snapshot, by_name
 from osdc.operations.fleet.views import Pod
@@ -55,16 +56,8 @@ def _set_cap(client: KubeClient, scale_set: Manifest, cap: int | None, dry_run: 
     return "changed", f"cap {cap_text(was)} -> {cap_text(cap)}"
 
 
-def _with_nodes(outcome: Outcome, target: Target, *, tainted: bool, dry_run: bool) -> None:
-    change = refresh.taint_nodes if tainted else refresh.untaint_nodes
-    try:
-        outcome.results += change(target, dry_run=dry_run).results
-    except OsdcError as error:
-        outcome.add("Node", "*", "failed", str(error))
-
-
 def drain(target: Target, *, timeout: float, taint: bool = True, dry_run: bool = False) -> Outcome:
-    """Cap every scale set at 0 and wait until no runner is left. It never deletes a pod."""
+    """Cap every scale set at 0, give up warm capacity, and wait until no runner is left."""
     client = target.client
     outcome = Outcome()
     outcome.each(
@@ -73,12 +66,17 @@ def drain(target: Target, *, timeout: float, taint: bool = True, dry_run: bool =
         lambda scale_set: _set_cap(client, scale_set, 0, dry_run),
     )
     all_closed = not outcome.failures
+    outcome.include(kinds.DEPLOYMENT.name, lambda: warm.release(client, dry_run=dry_run))
     if taint:
-        _with_nodes(outcome, target, tainted=True, dry_run=dry_run)
+        outcome.include(kinds.NODE.name, lambda: refresh.close_nodes(target, dry_run=dry_run))
     if dry_run:
         for left in _remaining(client).runners:
             outcome.add("Runner", left[0], "waiting", left[1])
     elif all_closed:
+        terminal.say(
+            f"Every cap is 0 until `osdc resume-runners {target.cluster_id}` or a deploy; "
+            "Ctrl-C ends only the wait"
+        )
         _wait_until_empty(client, timeout, outcome)
     return outcome
 
@@ -138,7 +136,18 @@ def _wait_until_empty(client: KubeClient, timeout: float, outcome: Outcome) -> N
                     f"{wording.count(len(left.open_listeners), 'open listener')}, "
                     f"for up to {times.readable_duration(timeout - waited)} more"
                 )
+                _warn_if_arc_is_down(client)
         time.sleep(min(0.5 + waited / 10, _LONGEST_POLL_SECONDS, timeout - waited))
+
+
+def _warn_if_arc_is_down(client: KubeClient) -> None:
+    # Only a hint: the wait itself decides whether the drain has worked.
+    with suppress(KubeError):
+        if not outages.serves(client.get(kinds.DEPLOYMENT, arc.CONTROLLER, names.ARC_NAMESPACE)):
+            terminal.warn(
+                "ARC's controller is down, and the drain cannot finish until it is back; "
+                "`osdc heal-arc-check` says why"
+            )
 
 
 def _report_remaining(left: _Remaining, outcome: Outcome) -> None:
@@ -154,10 +163,9 @@ def _report_remaining(left: _Remaining, outcome: Outcome) -> None:
         outcome.add("Runner", name, "failed", f"still there when time ran out ({state})")
 
 
-def configured_caps(project: Project, cluster_id: str) -> Mapping[str, int | None]:
+def configured(project: Project, cluster_id: str) -> list[ScaleSet]:
     """Return what a deploy would set. A project with errors has no caps to be trusted."""
-    scale_sets = resolve.scale_sets(project, project.cluster(cluster_id))
-    return {scale_set.name: scale_set.max_runners for scale_set in scale_sets}
+    return resolve.scale_sets(project, project.cluster(cluster_id))
 
 
 def scale_set_name(project: Project, cluster_id: str, runner: str) -> str:
@@ -168,9 +176,10 @@ def scale_set_name(project: Project, cluster_id: str, runner: str) -> str:
 
 
 def resume(
-    target: Target, caps: Mapping[str, int | None], *, untaint: bool = True, dry_run: bool = False
+    target: Target, wanted: Sequence[ScaleSet], *, untaint: bool = True, dry_run: bool = False
 ) -> Outcome:
-    """Give each live scale set its configured cap."""
+    """Give each live scale set its configured cap and warm capacity."""
+    caps = {scale_set.name: scale_set.max_runners for scale_set in wanted}
     live = _scale_sets(target.client)
 
     def reopen(name: str) -> Done:
@@ -187,5 +196,9 @@ def resume(
             f"`osdc deploy {target.cluster_id}` creates them"
         )
     if untaint:
-        _with_nodes(outcome, target, tainted=False, dry_run=dry_run)
+        outcome.include(kinds.NODE.name, lambda: refresh.untaint_nodes(target, dry_run=dry_run))
+    # Last, so that the placeholders find the reopened nodes.
+    outcome.include(
+        kinds.DEPLOYMENT.name, lambda: warm.restore(target.client, wanted, dry_run=dry_run)
+    )
     return outcome

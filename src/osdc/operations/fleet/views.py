@@ -155,6 +155,12 @@ class Pod(Named):
         return self.metadata.labels.get(RUNNER_POD_LABEL, "") if in_namespace else ""
 
     @property
+    def workload(self) -> str:
+        """Name the Deployment or StatefulSet that made this pod, if one did."""
+        owner = self.metadata.owner
+        return owner("StatefulSet") or owner("ReplicaSet").rpartition("-")[0]
+
+    @property
     def is_placeholder(self) -> bool:
         return self.spec.priority_class_name in _PLACEHOLDER_PRIORITIES
 
