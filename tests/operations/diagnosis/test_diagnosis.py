@@ -11,7 +11,7 @@ from osdc.agents.compactor import scope, store
 from osdc.agents.compactor.memory import Memory
 from osdc.clients.kube import kinds
 from osdc.clients.kube.lease import Lease
-from osdc.model import instances, names
+from osdc.model import arc, instances, names
 from osdc.modules import objects
 from osdc.operations import audit
 from osdc.operations.deploy import lock
@@ -19,7 +19,7 @@ from osdc.operations.diagnosis import doctor, service_checks, why
 from osdc.operations.diagnosis.case import Case, guarded
 from osdc.operations.fleet.snapshot import Snapshot
 from tests.support import projects, still_fleet
-from tests.support.still_fleet import RUNNERS, RUNNING, ago, condition, unschedulable, waiting
+from tests.support.still_fleet import ARC, RUNNERS, RUNNING, ago, condition, unschedulable, waiting
 
 HOUR, DAY = 3600, 86400
 POOLS = ("m7i-12xlarge", "m7i-24xlarge")
@@ -258,6 +258,121 @@ def test_launches_are_followed_from_the_wait_to_the_node(east):
     assert "does not exist" in found(east, "karpenter-down").message
 
 
+def replica(east, deployment, namespace, status, node=""):
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": f"{deployment}-1a", "uid": "1"}
+    template = {"spec": {"containers": [{}]}}
+    east.pod(f"{deployment}-1a-x", namespace, template, node, status, {"ownerReferences": [owner]})
+
+
+@pytest.mark.parametrize(
+    ("place", "rule", "redeploy"),
+    [
+        (("karpenter", "karpenter"), "karpenter-down", "deploy-module east karpenter force"),
+        ((arc.CONTROLLER, ARC), "arc-controller-unready", "deploy-module east arc force"),
+    ],
+)
+def test_a_controller_that_is_down_is_named_with_its_cause_before_any_job_waits(
+    east, place, rule, redeploy
+):
+    name, namespace = place
+    refused = [condition("ReplicaFailure", "True", message="no such account")]
+    down = {"status": {"readyReplicas": 0, "conditions": refused}}
+    east.patch(kinds.DEPLOYMENT, name, down, namespace)
+    assert "its pods are refused (no such account)" in first(east).message
+    replica(east, name, namespace, unschedulable("3 Insufficient cpu. preemption: no"))
+    finding = first(east)
+    assert (finding.rule, finding.message[-20:]) == (rule, "(3 Insufficient cpu)")
+    assert "`osdc check east`" in finding.fix
+    east.patch(kinds.DEPLOYMENT, name, {"spec": {"replicas": 0}}, namespace)
+    assert first(east).fix == f"osdc {redeploy}"
+
+
+def test_a_scheduler_that_is_down_is_named_although_no_node_has_room(east):
+    east.job("a", status={"phase": "Pending"}, schedulerName="bin-pack-scheduler")
+    pod = {"containers": [{"name": "main", "image": "x"}]}
+    east.create(objects.workload("Deployment", "bin-pack-scheduler", "kube-system", pod))
+    replica(east, "bin-pack-scheduler", "kube-system", waiting("CrashLoopBackOff"), "any")
+    finding = first(east)
+    assert (finding.rule, "CrashLoopBackOff" in finding.message) == ("scheduler-down", True)
+
+
+def test_a_service_whose_pod_crashes_or_long_finds_no_node_is_a_warning(east):
+    replica(east, "core", "default", unschedulable())
+    assert east.faults("doctor") == []
+    assert found(east, "service-pod-down", HOUR).fix == "osdc why east default/core-1a-x"
+    replica(east, "cache", "default", waiting("CrashLoopBackOff"), "any")
+    assert "default/cache lacks 1 replica" in found(east, "service-pod-down").message
+
+
+def test_pods_that_cannot_be_created_are_named(east):
+    east.runner("a")
+    assert answer(east) == []
+    assert first(east, later=HOUR).rule == "runner-without-pod"
+    east.delete(kinds.SERVICE_ACCOUNT, "arc-runner", RUNNERS)
+    east.delete(kinds.PRIORITY_CLASS, "arc-workflow")
+    assert [finding.message for finding in answer(east)] == [
+        "no runner pod can be created: its ServiceAccount arc-runner is missing",
+        "no job pod can be created: its PriorityClass arc-workflow is missing",
+    ]
+
+
+def test_runners_that_may_not_create_job_pods_are_named(east):
+    east.delete(kinds.ROLE_BINDING, "arc-runner", RUNNERS)
+    assert "the runners' RoleBinding arc-runner is missing" in first(east).message
+
+
+@pytest.mark.parametrize(
+    ("change", "text"),
+    [
+        ({"taints": [{"key": "oops", "effect": "NoSchedule"}]}, "not tolerate the taint oops"),
+        (
+            {"requirements": [{"key": "kubernetes.io/arch", "operator": "In", "values": ["z"]}]},
+            "it launches no p4d.24xlarge",
+        ),
+    ],
+)
+def test_a_pool_that_was_edited_by_hand_takes_a_deploy_and_no_new_definition(east, change, text):
+    east.patch(kinds.NODE_POOL, "p4d-24xlarge", {"spec": {"template": {"spec": change}}})
+    finding = first(east, "a100")
+    assert (text in finding.message, finding.fix) == (True, "osdc deploy-module east nodepools")
+
+
+def test_a_limit_below_one_node_is_an_error_that_no_wait_cures(east):
+    limit_pools(east, cpu="8")
+    assert (first(east).severity, "wait" in first(east).fix) == ("error", False)
+
+
+def test_a_scale_set_in_another_group_than_defined_is_named(east):
+    east.edit("clusters.yaml", "group-east", "group-new")
+    assert "group-east, but it is defined as ac-small in group-new" in first(east).message
+
+
+def test_any_taint_that_closes_a_node_with_room_is_named_with_its_own_cure(east):
+    east.node("one", POOLS[0], {"key": "acme.io/repair"})
+    east.node("two", POOLS[1], unschedulable=True)
+    limit_pools(east, nodes="1")
+    east.job("a")
+    assert [f.fix for f in answer(east) if f.rule == "nodes-closed"] == [
+        "kubectl taint nodes one acme.io/repair-",
+        "kubectl uncordon two",
+    ]
+
+
+def test_the_compactors_taint_is_that_of_the_deployed_one_whatever_the_project_says(east):
+    container = {"name": "compactor", "image": "x"}
+    container["env"] = [{"name": "COMPACTOR_TAINT_KEY", "value": "acme.io/closing"}]
+    change = {"spec": {"template": {"spec": {"containers": [container]}}}}
+    east.patch(kinds.DEPLOYMENT, scope.NAME, change, scope.NAMESPACE)
+    east.node("one", POOLS[0], {"key": "acme.io/closing"})
+    limit_pools(east, cpu="0")
+    east.job("a")
+    assert first(east).fix.startswith("the compactor should reopen them")
+    assert [f["closed"] for f in east.json("status")[1]["fleets"] if f["name"] == "m7i"] == [1]
+    east.node("two", POOLS[0], {"key": names.COMPACTOR_TAINT})
+    left = found(east, "compactor-taint-left")
+    assert left.fix == f"kubectl taint nodes two {names.COMPACTOR_TAINT}-"
+
+
 def daemon_pod(east, owner, node="", status=None, **spec):
     daemon_set = east.client.get(kinds.DAEMON_SET, owner, "kube-system")
     reference = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": owner, "uid": "1"}
@@ -435,6 +550,8 @@ def test_a_compactor_that_has_stopped_cycling_is_an_error(east):
     assert (
         "last successful cycle was 1h ago" in found(east, "compactor-not-cycling", HOUR + 5).message
     )
+    east.delete(kinds.DEPLOYMENT, scope.NAME, scope.NAMESPACE)
+    assert found(east, "compactor-not-cycling", HOUR).fix == "osdc deploy-base east"
     east.edit("clusters.yaml", "enabled: true", "enabled: false")
     assert "compactor-not-cycling" not in {f.rule for f in examined(east, HOUR)}
 

@@ -12,7 +12,7 @@ from osdc.operations.fleet import heal, refresh, runners
 from osdc.operations.fleet.outcome import Outcome
 from osdc.operations.fleet.views import Node
 from tests.support import projects
-from tests.support.still_fleet import ARC, RUNNERS, YES, waiting
+from tests.support.still_fleet import ARC, RUNNERS, YES, condition, unschedulable, waiting
 from tests.support.waiting import eventually
 
 REFRESH = names.REFRESH_TAINT
@@ -198,6 +198,11 @@ def test_a_drain_fails_if_somebody_reopens_a_scale_set(east):
     assert "ac-small: was opened during the drain" in str(failure)
 
 
+def test_a_drain_says_when_arc_cannot_act_on_it(east):
+    east.patch(kinds.DEPLOYMENT, "arc-gha-rs-controller", {"status": {"readyReplicas": 0}}, ARC)
+    assert "ARC's controller is down" in east.osdc("drain-runners", "--timeout", 1).stderr
+
+
 def test_resume_keeps_closed_what_the_project_closes_and_leaves_the_undefined_alone(east):
     east.edit("runners/a100.yaml", "name: a100", "name: h100")
     east.edit("clusters.yaml", "pause_runners: false", "pause_runners: true")
@@ -231,6 +236,7 @@ def test_a_broken_project_stops_resume_but_no_emergency_command(east):
         ),
         ("list", "autoscalingrunnersets", "drain-runners resume-runners status doctor why"),
         ("list", "autoscalinglisteners", "drain-runners heal-arc-check heal-arc doctor why"),
+        ("list", "deployments", "drain-runners resume-runners"),
         ("list", "nodeclaims", "recycle-nodes doctor"),
         ("list", "daemonsets", "remove-module doctor why"),
         ("patch", "autoscalingrunnersets", "drain-runners"),
@@ -369,6 +375,21 @@ class TestHealing:
             ("arc-gha-rs-controller", "changed"),
             ("gone-listener", "changed"),
         ]
+
+    def test_what_no_restart_cures_is_left_alone_and_the_rest_is_healed(self, east):
+        controller = (kinds.DEPLOYMENT, "arc-gha-rs-controller")
+        refused = [condition("ReplicaFailure", "True", message="exceeded quota")]
+        east.patch(*controller, {"status": {"readyReplicas": 1, "conditions": refused}}, ARC)
+        east.listener("gone")
+        failure, healed = heal.heal(east.target(), "", QUICK).results
+        assert "(exceeded quota); healing cannot cure that" in failure.detail
+        assert (healed.name, healed.state) == ("gone-listener", "changed")
+
+    def test_a_listener_that_no_node_takes_is_not_replaced(self, east):
+        east.delete(kinds.POD, "ac-small-listener", ARC)
+        east.pod("ac-small-listener", ARC, {"spec": {"containers": [{}]}}, "", unschedulable())
+        (failure,) = heal.heal(east.target(), "", QUICK).results
+        assert "make room on the base nodes; `osdc check east`" in failure.detail
 
     def test_a_missing_controller_takes_a_deploy(self, east):
         east.delete(kinds.DEPLOYMENT, "arc-gha-rs-controller", ARC)

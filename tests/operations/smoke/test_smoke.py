@@ -447,6 +447,8 @@ STARTING, CRASHING = waiting("ContainerCreating"), waiting("CrashLoopBackOff")
         (31, 31, "", 0, None, "failed"),
         (60, 60, "karpenter.sh/disrupted", 60, CRASHING, "passed"),
         (60, 60, names.COMPACTOR_TAINT, 60, CRASHING, "passed"),
+        (60, 60, "acme.io/closing", 60, CRASHING, "passed"),
+        (60, 60, "acme.io/other", 60, CRASHING, "failed"),
         (60, 60, "node.kubernetes.io/unreachable", 60, CRASHING, "passed"),
     ],
 )
@@ -459,6 +461,8 @@ def test_a_daemon_set_is_excused_only_by_churn(
         status=ready(lastTransitionTime=ago(ready_for)),
     )(cluster)
     cluster.merge(kinds.DAEMON_SET, SYSTEM, "kube-proxy", status={"numberReady": 1})
+    keyed = {"containers": [{"env": [{"name": "COMPACTOR_TAINT_KEY", "value": "acme.io/closing"}]}]}
+    cluster.merge(kinds.DEPLOYMENT, SYSTEM, "node-compactor", spec={"template": {"spec": keyed}})
 
     def spoil(pods):
         there = [p for p in pods if p["spec"].get("nodeName") == "stand-in-base-0"]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import TypeVar
 
+from osdc.agents.compactor import scope
 from osdc.clients.kube import kinds
 from osdc.config.project import Project
 from osdc.config.settings import SettingsT
@@ -19,7 +20,7 @@ from osdc.modules.arc_runners.resolve import ScaleSet
 from osdc.modules.bundle import Bundle
 from osdc.modules.karpenter.settings import KarpenterSettings
 from osdc.operations.deploy import live_facts
-from osdc.operations.fleet import startup_taints
+from osdc.operations.fleet import compactor_taints, outages, startup_taints
 from osdc.operations.fleet.snapshot import Snapshot, being_deleted, by_name
 from osdc.operations.fleet.views import Node
 from osdc.operations.target import Target
@@ -39,6 +40,8 @@ class Case:
         self.faults = project.errors(self.id)
         self.nodes_for: dict[PodShape, list[Node]] = {}
         """Per pod shape, the nodes that are meant for it. Every runner pod has the same."""
+        self.reopened: list[tuple[Node, NodeShape]] = []
+        """The nodes that stay, each as it would be without its passing taints."""
 
     def settings(self, model: type[SettingsT]) -> SettingsT:
         return self.cluster.settings(model) if self.cluster else model()
@@ -94,6 +97,19 @@ class Case:
     def runner_secrets(self) -> set[str]:
         listed = self.target.client.list_metadata(kinds.SECRET, names.RUNNER_NAMESPACE)
         return {metadata["name"] for metadata in listed}
+
+    @cached_property
+    def compactor(self) -> Manifest | None:
+        return self.snapshot.deployment(scope.NAMESPACE, scope.NAME)
+
+    @cached_property
+    def compactor_taint(self) -> str:
+        return compactor_taints.key_of(self.compactor)
+
+    def outage(self, deployment: Manifest | None, redeploy: str) -> tuple[str, str]:
+        """Return the state of a controller that does not serve, and the fix."""
+        state, fix, _ = outages.explain(deployment, self.snapshot.pods, redeploy)
+        return state, fix.replace(outages.CLUSTER, self.id)
 
     def redeploy(self, module: str = "") -> str:
         return f"osdc deploy-module {self.id} {module}" if module else f"osdc deploy {self.id}"

@@ -99,6 +99,7 @@ CHECKS: tuple[Check, ...] = (
     _taints,
     _job_paths,
     service_checks.compactor,
+    taint_checks.left_by_compactor,
     state_checks.deploys,
     state_checks.releases,
     state_checks.unowned,
@@ -108,6 +109,7 @@ CHECKS: tuple[Check, ...] = (
     node_checks.not_ready,
     node_checks.memory,
     node_checks.daemon_pods,
+    node_checks.service_pods,
     service_checks.runner_version,
     service_checks.reservations,
 )

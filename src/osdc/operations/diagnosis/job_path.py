@@ -10,7 +10,7 @@ from osdc.model.findings import Finding
 from osdc.model.manifests import Manifest, dig
 from osdc.model.scheduling import PodShape
 from osdc.modules.arc_runners.definitions import Runner
-from osdc.operations.diagnosis import containers, placement
+from osdc.operations.diagnosis import admission, containers, placement
 from osdc.operations.diagnosis.case import Case
 from osdc.operations.diagnosis.placement import Applicant, Step
 from osdc.operations.fleet import runners
@@ -103,7 +103,8 @@ def one_pod(case: Case, pod: Pod, runner: Runner | None = None) -> Iterator[Step
     if pod.spec.node_name or pod.finished:
         yield from containers.on_its_node(case, pod)
     else:
-        yield from placement.steps(case, Applicant(f"the pod {pod.name}", pod.shape, pod, runner))
+        waiting = Applicant(f"the pod {pod.name}", pod.shape, pod, runner, pod.spec.scheduler_name)
+        yield from placement.steps(case, waiting)
 
 
 def _stage(case: Case, pods: list[Pod], following: Applicant) -> Iterator[Step]:
@@ -125,9 +126,11 @@ def _stage(case: Case, pods: list[Pod], following: Applicant) -> Iterator[Step]:
 
 
 def runner_stage(case: Case, name: str, scale_set: Manifest) -> Iterator[Step]:
-    shape = PodShape.parse(dig(scale_set, "spec", "template", "spec", default={}))
+    spec = dig(scale_set, "spec", "template", "spec", default={})
+    yield from admission.missing_references(case, "runner pod", spec)
+    yield from admission.runners_without_pods(case, name)
     pods = [p for p in case.snapshot.runner_pods_of(name) if not p.metadata.deletion_timestamp]
-    return _stage(case, pods, Applicant("a runner pod", shape))
+    yield from _stage(case, pods, Applicant("a runner pod", PodShape.parse(spec)))
 
 
 def job_stage(case: Case, name: str, scale_set: Manifest) -> Iterator[Step]:
@@ -151,5 +154,8 @@ def job_stage(case: Case, name: str, scale_set: Manifest) -> Iterator[Step]:
         for pod in case.snapshot.job_pods.get(runner_pod.name, ())
         if not pod.metadata.deletion_timestamp
     ]
-    following = Applicant(f"a job of {name}", shape, definition=definition(case, name))
+    yield from admission.missing_references(case, "job pod", template["spec"])
+    yield from admission.missing_rights(case, scale_set["spec"]["template"]["spec"])
+    scheduler = template["spec"].get("schedulerName", "")
+    following = Applicant(f"a job of {name}", shape, None, definition(case, name), scheduler)
     yield from _stage(case, pods, following)

@@ -9,7 +9,7 @@ from osdc.model.pools import Offer
 from osdc.model.resources import Resources
 from osdc.modules.karpenter.module import NAMESPACE as KARPENTER_NAMESPACE
 from osdc.operations.diagnosis.case import Case, class_of
-from osdc.operations.fleet import arc_drift
+from osdc.operations.fleet import outages
 from osdc.operations.fleet.views import Claim
 
 _REGISTRATION_SECONDS = 10 * 60
@@ -20,12 +20,9 @@ _LIMITED = {"cpu": "cpu", "memory": "memory", resources.GPU: "gpu", "nodes": "po
 
 def karpenter_faults(case: Case) -> Iterator[Finding]:
     controller = case.snapshot.deployment(KARPENTER_NAMESPACE, "karpenter")
-    if controller is None:
-        message = "Karpenter's controller does not exist, so no node is launched"
-        yield Finding("karpenter-down", "error", message, case.redeploy("karpenter force"))
-    elif not dig(controller, "status", "readyReplicas"):
-        message = f"Karpenter's controller {arc_drift.unready(controller)}, so no node is launched"
-        fix = f"kubectl -n {KARPENTER_NAMESPACE} describe pods"
+    if not outages.serves(controller):
+        state, fix = case.outage(controller, case.redeploy("karpenter force"))
+        message = f"no node is launched: Karpenter's controller {state}"
         yield Finding("karpenter-down", "error", message, fix)
 
 
@@ -51,14 +48,16 @@ def _limit_reached(case: Case, offer: Offer) -> Finding | None:
     for key, field in _LIMITED.items():
         has, adds, limit = (getattr(amounts, field) for amounts in (used, one_more, allowed))
         if key in pool.limits and has + adds > limit:
+            # A limit that is below one node is not doing its job: no wait will help.
+            never = adds > limit
             has, adds, limit = (resources.readable(field, n) for n in (has, adds, limit))
             return Finding(
                 "pool-at-limit",
-                "error",
+                "error" if never else "warning",
                 f"the pool {pool.name} is at its limit: it has {has} of {limit} {key}, "
                 f"and one more {instance.name} adds {adds}",
                 f"raise spec.limits.{key} (kubectl edit nodepool {pool.name}) "
-                "and the setting behind it, if any; or wait for jobs to end",
+                f"and the setting behind it, if any{'' if never else '; or wait for jobs to end'}",
                 subject=pool.name,
             )
     return None

@@ -1,13 +1,14 @@
-"""Nodes that are smaller than assumed, down, unable to leave, or lack a DaemonSet's pod."""
+"""Nodes that are smaller than assumed, down, unable to leave, or lack a pod of the platform."""
 
 from collections.abc import Iterator
 
-from osdc.model import instances, names, quantities, scheduling, times
+from osdc.model import instances, names, quantities, scheduling, times, wording
 from osdc.model.findings import Finding
 from osdc.modules.karpenter.settings import KarpenterSettings
 from osdc.operations.diagnosis import containers
 from osdc.operations.diagnosis.case import Case
 from osdc.operations.diagnosis.taint_checks import STARTUP_SECONDS, named
+from osdc.operations.fleet import outages
 from osdc.operations.fleet.snapshot import grouped
 from osdc.operations.fleet.views import Pod, since
 
@@ -129,3 +130,26 @@ def daemon_pods(case: Case) -> Iterator[Finding]:
             "lower its requests or raise its priority; new nodes make room for it from the start: "
             f"osdc taint-nodes {case.id}",
         )
+
+
+def service_pods(case: Case) -> Iterator[Finding]:
+    """Find the pods of Harbor, the caches and the like that crash, or have long had no node."""
+    down: dict[str, list[tuple[Pod, str]]] = {}
+    for pod in case.snapshot.pods:
+        if (
+            not pod.workload
+            or pod.is_placeholder
+            or pod.finished
+            or pod.metadata.deletion_timestamp
+        ):
+            continue
+        fault, unplaced = containers.fault(pod), outages.unplaced(pod)
+        if fault or (unplaced and pod.metadata.age(case.now) > STARTUP_SECONDS):
+            cause = fault.message if fault else f"no node takes the pod {pod.name} ({unplaced})"
+            down.setdefault(f"{pod.metadata.namespace}/{pod.workload}", []).append((pod, cause))
+    for workload, found in down.items():
+        pod, cause = found[0]
+        message = f"{workload} lacks {wording.count(len(found), 'replica')}: {cause}"
+        placing = f"osdc why {case.id} {pod.metadata.path}"
+        fix = containers.describe_command(pod) if pod.spec.node_name else placing
+        yield Finding("service-pod-down", "warning", message, fix)

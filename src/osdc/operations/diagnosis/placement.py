@@ -7,11 +7,13 @@ from typing import NamedTuple
 from osdc.model import names, quantities, resources, scheduling, times
 from osdc.model.findings import Finding, Origin
 from osdc.model.pools import Offer
-from osdc.model.scheduling import PodShape, Shortage
+from osdc.model.scheduling import NodeShape, PodShape, Shortage
+from osdc.model.taints import Taint, first_untolerated
 from osdc.modules.arc_runners.definitions import Runner
+from osdc.modules.bin_pack_scheduler import module as bin_pack
 from osdc.operations.diagnosis import containers, launching, taint_checks
 from osdc.operations.diagnosis.case import Case
-from osdc.operations.fleet import startup_taints
+from osdc.operations.fleet import outages, startup_taints
 from osdc.operations.fleet.views import Node, Pod
 
 Step = Finding | str
@@ -19,8 +21,8 @@ Step = Finding | str
 
 _SCHEDULER_SECONDS = 60
 _LAUNCH_SECONDS = 5 * 60
+_KUBERNETES_TAINTS = "node.kubernetes.io/"
 _KEYS = {"cpu": "vcpu", "memory": "memory", "disk": "disk_size", "gpu": "gpu"}
-_CLOSINGS = {names.REFRESH_TAINT, names.COMPACTOR_TAINT, scheduling.CORDON.key}
 
 
 class Applicant(NamedTuple):
@@ -31,6 +33,7 @@ class Applicant(NamedTuple):
     pod: Pod | None = None
     definition: Runner | None = None
     """The file that sets its size."""
+    scheduler: str = ""
 
     @property
     def fleet(self) -> str:
@@ -38,6 +41,9 @@ class Applicant(NamedTuple):
 
 
 def steps(case: Case, applicant: Applicant) -> Iterator[Step]:
+    if down := _scheduler_outage(case, applicant.scheduler):
+        yield down
+        return
     if applicant.shape not in case.nodes_for:
         case.nodes_for[applicant.shape] = _nodes_for(case, applicant.shape)
     nodes = case.nodes_for[applicant.shape]
@@ -66,6 +72,8 @@ def steps(case: Case, applicant: Applicant) -> Iterator[Step]:
         found += _no_launch(case, applicant, list(filter(None, refusals)), open_nodes, roomy)
     elif applicant.pod and not found:
         found += _launches(case, applicant.pod, set(pools))
+    elif not open_nodes:
+        found += launching.karpenter_faults(case)
     yield from found
     yield from (f for f in taint_checks.refresh_taints(case, nodes) if f.severity != "note")
     if usable and not found:
@@ -75,22 +83,48 @@ def steps(case: Case, applicant: Applicant) -> Iterator[Step]:
         )
 
 
+def _scheduler_outage(case: Case, scheduler: str) -> Finding | None:
+    """Karpenter, too, does nothing for a pod until its scheduler has turned it down."""
+    listed = case.cluster is not None and scheduler in case.cluster.modules
+    deployment = case.snapshot.deployment(bin_pack.NAMESPACE, scheduler)
+    if outages.serves(deployment) or not (deployment or (listed and scheduler == bin_pack.NAME)):
+        return None
+    state, fix = case.outage(deployment, case.redeploy(scheduler if listed else ""))
+    message = f"no pod of the scheduler {scheduler} gets a node: it {state}"
+    return Finding("scheduler-down", "error", message, fix)
+
+
 def _nodes_for(case: Case, pod: PodShape) -> list[Node]:
     """Return the nodes that are meant for the pod, whatever closes them for now."""
-    found = []
-    for node in case.snapshot.nodes:
-        shape = case.node_shapes[node.name]
-        starting = startup_taints.of_node(node, case.pools.get(node.pool))
-        lasting = tuple(
-            taint
-            for taint in shape.taints
-            if taint.key not in _CLOSINGS
-            and taint.key not in starting
-            and not taint.key.startswith("node.kubernetes.io/")
-        )
-        if not node.leaving and not scheduling.mismatch(pod, shape._replace(taints=lasting)):
-            found.append(node)
-    return found
+    if not case.reopened:
+        case.reopened = [(n, _reopened(case, n)) for n in case.snapshot.nodes if not n.leaving]
+    return [node for node, shape in case.reopened if not scheduling.mismatch(pod, shape)]
+
+
+def _reopened(case: Case, node: Node) -> NodeShape:
+    shape, closings = case.node_shapes[node.name], _closings(case, node)
+    starting = startup_taints.of_node(node, case.pools.get(node.pool))
+    lasting = tuple(
+        taint
+        for taint in shape.taints
+        if taint not in closings
+        and taint.key not in starting
+        and not taint.key.startswith(_KUBERNETES_TAINTS)
+    )
+    return shape._replace(taints=lasting)
+
+
+def _closings(case: Case, node: Node) -> list[Taint]:
+    """Return the taints that someone has closed the node with, as opposed to its pool's own."""
+    pool = case.pools.get(node.pool)
+    known = (names.REFRESH_TAINT, case.compactor_taint, scheduling.CORDON.key)
+    own = {*startup_taints.of_node(node, pool), *(t.key for t in (pool.taints if pool else ()))}
+    return [
+        taint
+        for taint in case.node_shapes[node.name].taints
+        if taint.key in known
+        or (pool and taint.key not in own and not taint.key.startswith(_KUBERNETES_TAINTS))
+    ]
 
 
 def _has_room(case: Case, node: Node, pod: PodShape) -> bool:
@@ -119,16 +153,21 @@ def _left_by_scheduler(case: Case, pod: Pod, open_nodes: list[Node]) -> Finding:
 
 
 def _missing_pool(case: Case, applicant: Applicant, allowed: list[Offer]) -> Finding | None:
-    """Blame a pool that the project defines and the cluster lacks, or the lack of any."""
+    """Blame a pool that the project defines and is not live as such, or the lack of any."""
+    live = {(offer.pool.name, offer.instance.name) for offer in allowed}
     bundle = case.bundle
     for offer in bundle.offers if bundle else ():
         name = offer.pool.name
-        if bundle and name not in case.pools and not offer.why_not(applicant.shape):
+        if (
+            bundle
+            and (name, offer.instance.name) not in live
+            and not offer.why_not(applicant.shape)
+        ):
             key = next(k for k in bundle.origins if (k.kind, k.name) == ("NodePool", name))
             module = next(module.name for module in bundle.modules if key in module.origins)
             message = (
                 f"{applicant.name} needs the pool {name} of the fleet {offer.pool.fleet}, "
-                "which is defined but missing from the cluster"
+                f"which {_how_it_differs(case, applicant, offer)}"
             )
             fix = case.redeploy(module)
             return Finding("pool-missing", "error", message, fix, bundle.origins[key], subject=name)
@@ -145,6 +184,17 @@ def _missing_pool(case: Case, applicant: Applicant, allowed: list[Offer]) -> Fin
         message += f": {applicant.pod.status.condition('PodScheduled').message}"
     fix = f"define a pool for it under modules/nodepools/defs/, then `{case.redeploy()}`"
     return Finding("pool-missing", "error", message.removesuffix(": "), fix, _origin(applicant))
+
+
+def _how_it_differs(case: Case, applicant: Applicant, defined: Offer) -> str:
+    name, instance = defined.pool.name, defined.instance.name
+    if name not in case.pools:
+        return "is defined but missing from the cluster"
+    for offer in case.offers:
+        if (offer.pool.name, offer.instance.name) == (name, instance):
+            barred = scheduling.mismatch(applicant.shape, offer.node)
+            return f"differs from its definition: the pod {barred}"
+    return f"differs from its definition: it launches no {instance}"
 
 
 def _origin(applicant: Applicant, key: str = "instance_type") -> Origin | None:
@@ -182,24 +232,28 @@ def _no_launch(
     roomy: list[Node],
 ) -> Iterator[Finding]:
     """No pool can add a node, so the nodes that are merely closed now matter."""
-    if not open_nodes:
-        for key, fix in (
-            (names.REFRESH_TAINT, f"osdc untaint-nodes {case.id}"),
-            (scheduling.CORDON.key, "kubectl uncordon the nodes"),
-            (names.COMPACTOR_TAINT, f"the compactor should reopen them; see osdc doctor {case.id}"),
-        ):
-            shapes = (case.node_shapes[node.name] for node in roomy)
-            if nodes := [s.name for s in shapes if any(taint.key == key for taint in s.taints)]:
-                message = (
-                    f"{applicant.name} would fit {taint_checks.named('node', nodes)} "
-                    f"but for the taint {key}, and no pool can launch another"
-                )
-                yield Finding("nodes-closed", "error", message, fix)
+    closed: dict[str, list[str]] = {}
+    for node in () if open_nodes else roomy:
+        for taint in _closings(case, node):
+            if first_untolerated([taint], applicant.shape.tolerations):
+                closed.setdefault(taint.key, []).append(node.name)
+    for key, nodes in closed.items():
+        fix = {
+            names.REFRESH_TAINT: f"osdc untaint-nodes {case.id}",
+            scheduling.CORDON.key: f"kubectl uncordon {' '.join(nodes)}",
+            case.compactor_taint: f"the compactor should reopen them; see osdc doctor {case.id}",
+        }.get(key, f"kubectl taint nodes {' '.join(nodes)} {key}-")
+        message = (
+            f"{applicant.name} would fit {taint_checks.named('node', nodes)} "
+            f"but for the taint {key}, and no pool can launch another"
+        )
+        yield Finding("nodes-closed", "error", message, fix)
     for refusal in dict.fromkeys(refusals):
         # A limit that nothing waits on yet is doing its job.
-        harmless = refusal.rule == "pool-at-limit" and not applicant.pod
-        severity = ("note" if open_nodes else "warning") if harmless else refusal.severity
-        yield replace(refusal, severity=severity)
+        if refusal.rule == "pool-at-limit" and (applicant.pod or open_nodes):
+            yield replace(refusal, severity="error" if applicant.pod else "note")
+        else:
+            yield refusal
 
 
 def _launches(case: Case, pod: Pod, pools: set[str]) -> Iterator[Finding]:

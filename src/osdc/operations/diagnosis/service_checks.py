@@ -11,6 +11,7 @@ from osdc.model.manifests import Manifest, dig
 from osdc.modules.arc.settings import ArcSettings
 from osdc.modules.node_compactor.settings import CompactorSettings
 from osdc.operations.diagnosis.case import Case
+from osdc.operations.fleet import outages
 from osdc.operations.fleet.views import since
 
 _DAY = 24 * 3600
@@ -33,7 +34,7 @@ def _has_just_begun(held: Manifest, now: float) -> bool:
 
 def compactor(case: Case) -> Iterator[Finding]:
     settings, client = case.settings(CompactorSettings), case.target.client
-    deployed = case.snapshot.deployment(scope.NAMESPACE, scope.NAME)
+    deployed = case.compactor
     if not (settings.enabled if case.cluster else deployed):
         return
     held = client.get(kinds.LEASE, scope.lease_name(dry_run=settings.dry_run), scope.NAMESPACE)
@@ -42,13 +43,15 @@ def compactor(case: Case) -> Iterator[Finding]:
     elif held and _has_just_begun(held, case.now):
         yield skipped("the compactor", "it has only just started")
     elif cause := store.why_not_cycling(client, case.now, dry_run=settings.dry_run):
-        yield Finding(
-            "compactor-not-cycling",
-            "error",
-            f"the compactor is not cycling, so closed nodes stay closed: {cause}",
+        fix = (
             f"kubectl -n {scope.NAMESPACE} logs -l app=node-compactor names the cause; "
-            "cure it, or restart the Deployment node-compactor",
+            "cure it, or restart the Deployment node-compactor"
         )
+        if not outages.serves(deployed):
+            state, fix = case.outage(deployed, f"osdc deploy-base {case.id}")
+            cause = f"its Deployment {state}; {cause}"
+        message = f"the compactor is not cycling, so closed nodes stay closed: {cause}"
+        yield Finding("compactor-not-cycling", "error", message, fix)
 
 
 def _version(text: str) -> tuple[int, ...] | None:

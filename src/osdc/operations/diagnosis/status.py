@@ -4,17 +4,18 @@ import time
 from collections import Counter
 from typing import NamedTuple
 
+from osdc.agents.compactor import scope
+from osdc.clients.kube import kinds
 from osdc.model import instances, names, resources
 from osdc.model.manifests import Manifest
 from osdc.model.resources import Resources
 from osdc.operations.diagnosis import job_path
-from osdc.operations.fleet import runners
+from osdc.operations.fleet import compactor_taints, runners
 from osdc.operations.fleet.snapshot import Snapshot, by_name, grouped
 from osdc.operations.fleet.views import Node, Pod
 from osdc.operations.target import Target
 
 _BASE_FLEET = "base"
-_CLOSING_TAINTS = (names.REFRESH_TAINT, names.COMPACTOR_TAINT)
 
 
 class RunnerRow(NamedTuple):
@@ -63,12 +64,14 @@ def read(target: Target) -> Overview:
     snapshot = Snapshot(
         target.client, Snapshot.pods, Snapshot.nodes, Snapshot.scale_sets, Snapshot.runners
     )
+    compactor = target.client.get(kinds.DEPLOYMENT, scope.NAME, scope.NAMESPACE)
+    closings = {names.REFRESH_TAINT, names.COMPACTOR_TAINT, compactor_taints.key_of(compactor)}
     scale_sets = sorted(by_name(snapshot.scale_sets).items())
     fleets = sorted(grouped(snapshot.nodes, _fleet_of).items())
     rows = [_runner_row(snapshot, name, scale_set) for name, scale_set in scale_sets]
     return Overview(
         _with_queue(target, rows) if target.kind == "sandbox" else rows,
-        [_fleet_row(snapshot, name, nodes) for name, nodes in fleets],
+        [_fleet_row(snapshot, name, nodes, closings) for name, nodes in fleets],
     )
 
 
@@ -110,12 +113,12 @@ def _runner_row(snapshot: Snapshot, name: str, scale_set: Manifest) -> RunnerRow
     return RunnerRow(name, running, len(waits), cap, int(max(waits, default=0)))
 
 
-def _takes_no_pod(node: Node) -> bool:
-    closed = node.spec.unschedulable or any(map(node.taint, _CLOSING_TAINTS))
+def _takes_no_pod(node: Node, closings: set[str]) -> bool:
+    closed = node.spec.unschedulable or any(map(node.taint, closings))
     return closed or node.leaving or not node.ready
 
 
-def _fleet_row(snapshot: Snapshot, name: str, nodes: list[Node]) -> FleetRow:
+def _fleet_row(snapshot: Snapshot, name: str, nodes: list[Node], closings: set[str]) -> FleetRow:
     room = resources.total(Resources.parse(node.status.allocatable) for node in nodes)
     used = resources.total(snapshot.used(node.name) for node in nodes)
     prices, types = instances.list_prices(), Counter(node.instance_type for node in nodes)
@@ -126,7 +129,7 @@ def _fleet_row(snapshot: Snapshot, name: str, nodes: list[Node]) -> FleetRow:
     return FleetRow(
         name,
         len(nodes),
-        sum(map(_takes_no_pod, nodes)),
+        sum(_takes_no_pod(node, closings) for node in nodes),
         share(used.cpu, room.cpu),
         share(used.memory, room.memory),
         share(used.gpu, room.gpu) if room.gpu else None,

@@ -7,6 +7,7 @@ from osdc.model import names, times, wording
 from osdc.model.findings import Finding
 from osdc.model.pools import Pool
 from osdc.modules import registry
+from osdc.modules.node_compactor.settings import CompactorSettings
 from osdc.operations.diagnosis import containers
 from osdc.operations.diagnosis.case import Case
 from osdc.operations.fleet import startup_taints
@@ -91,6 +92,16 @@ def refresh_taints(case: Case, nodes: Iterable[Node]) -> Iterator[Finding]:
     if recent := [name for name in ages if name not in stale]:
         message = f"the refresh taint {names.REFRESH_TAINT} is emptying {named('node', recent)}"
         yield Finding("refresh-in-progress", "note", message)
+
+
+def left_by_compactor(case: Case) -> Iterator[Finding]:
+    """Find the taints of a compactor that is gone, or that has another key now."""
+    keys = {names.COMPACTOR_TAINT, case.settings(CompactorSettings).taint_key}
+    for key in sorted(keys - {case.compactor_taint} if case.compactor else keys):
+        if nodes := [n.name for n in case.snapshot.nodes if n.taint(key) and not n.leaving]:
+            message = f"no compactor will take the taint {key} off {named('node', nodes)}"
+            fix = f"kubectl taint nodes {' '.join(nodes)} {key}-"
+            yield Finding("compactor-taint-left", "warning", message, fix)
 
 
 def named(noun: str, items: list[str]) -> str:

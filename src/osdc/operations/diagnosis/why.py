@@ -25,6 +25,10 @@ LISTINGS = (
     Snapshot.node_classes,
     Snapshot.daemon_sets,
     Snapshot.hook_config_maps,
+    Snapshot.runner_accounts,
+    Snapshot.runner_roles,
+    Snapshot.runner_bindings,
+    Snapshot.priority_classes,
     *arc_drift.LISTINGS,
 )
 
@@ -122,10 +126,16 @@ def _of_scale_set(case: Case, name: str) -> _Stages:
 
 def _identity(case: Case, name: str, scale_set: Manifest) -> Iterator[Step]:
     spec = scale_set["spec"]
-    yield (
-        f"runs-on: {spec.get('runnerScaleSetName', name)}, in the group "
-        f"{spec.get('runnerGroup', 'default')} of {spec.get('githubConfigUrl')}"
-    )
+    label, group = spec.get("runnerScaleSetName", name), spec.get("runnerGroup", "default")
+    yield f"runs-on: {label}, in the group {group} of {spec.get('githubConfigUrl')}"
+    defined = case.defined.get(name)
+    if defined and (label, group.lower()) != (defined.label, defined.group.lower()):
+        message = (
+            f"GitHub knows the scale set as {label} in the group {group}, "
+            f"but it is defined as {defined.label} in {defined.group}"
+        )
+        fix = case.redeploy(defined.module)
+        yield Finding("live-drift", "warning", message, fix, defined.runner.origin("name"))
     yield from job_path.credential(case, scale_set)
     yield from job_path.failed_runners(case, name, scale_set)
 

@@ -12,7 +12,7 @@ from osdc.model import arc, names, wording
 from osdc.model.errors import OsdcError
 from osdc.model.findings import Finding, Severity
 from osdc.model.manifests import Manifest, dig
-from osdc.operations.fleet import ownership
+from osdc.operations.fleet import outages, ownership
 from osdc.operations.fleet.snapshot import Snapshot, being_deleted, by_name, grouped
 from osdc.operations.fleet.views import Pod, since
 
@@ -31,7 +31,6 @@ _START_SECONDS = 60
 _FRESH_SECONDS = 20
 _SETTLE_SECONDS = 3
 _LOOK_PAUSE_SECONDS = 0.5
-_STARTING = {"", "ContainerCreating", "PodInitializing"}
 
 
 class Drift(NamedTuple):
@@ -46,12 +45,13 @@ class Drift(NamedTuple):
     runner_set: Manifest | None = None
     severity: Severity = "error"
     """A note is a listener that is still starting."""
+    other_fix: str = ""
+    """Of a fault that healing cannot cure."""
 
     def finding(self, cluster_id: str) -> Finding:
         only = "" if self.rule == "listener-left-over" else self.scale_set
-        fix = f"osdc heal-arc {cluster_id} {only}".rstrip()
-        if self.rule == "arc-controller-missing":
-            fix = f"osdc deploy-module {cluster_id} arc force"
+        healing = f"osdc heal-arc {cluster_id} {only}".rstrip()
+        fix = self.other_fix.replace(outages.CLUSTER, cluster_id) or healing
         return Finding(self.rule, self.severity, self.message, fix, subject=self.scale_set)
 
 
@@ -82,13 +82,6 @@ def listeners_by_scale_set(snapshot: Snapshot) -> dict[str, list[Manifest]]:
         key=lambda x: (not being_deleted(x), x["metadata"]["creationTimestamp"]), reverse=True
     )
     return grouped(ours, lambda x: dig(x, "spec", "autoscalingRunnerSetName", default=""))
-
-
-def unready(deployment: Manifest) -> str:
-    """Say how many replicas a Deployment lacks, or nothing if it lacks none."""
-    wanted = dig(deployment, "spec", "replicas", default=1)
-    ready = dig(deployment, "status", "readyReplicas", default=0)
-    return "" if ready and ready >= wanted else f"has {ready} of {wanted} replicas ready"
 
 
 def detect(snapshot: Snapshot, only: str = "") -> list[Drift]:
@@ -135,18 +128,18 @@ class _Detector:
         self.listeners = listeners_by_scale_set(snapshot)
 
     def controller(self) -> Iterator[Drift]:
-        subject = f"ARC's controller {names.ARC_NAMESPACE}/{arc.CONTROLLER}"
-        if self._controller is None:
-            yield Drift("arc-controller-missing", "", f"{subject} does not exist")
-        elif lack := unready(self._controller):
-            serving = dig(self._controller, "status", "readyReplicas")
-            yield Drift(
-                "arc-controller-unready",
-                "",
-                f"{subject} {lack}",
-                restart_controller=True,
-                severity="warning" if serving else "error",
-            )
+        if self._controller and not outages.unready(self._controller):
+            return
+        redeploy = f"osdc deploy-module {outages.CLUSTER} arc force"
+        outage = outages.explain(self._controller, self._pods.values(), redeploy)
+        yield Drift(
+            "arc-controller-unready" if self._controller else "arc-controller-missing",
+            "",
+            f"ARC's controller {names.ARC_NAMESPACE}/{arc.CONTROLLER} {outage.state}",
+            restart_controller=outage.restart_may_help,
+            severity="warning" if outages.serves(self._controller) else "error",
+            other_fix="" if outage.restart_may_help else outage.fix,
+        )
 
     def scale_set(self, name: str, scale_set: Manifest) -> Iterator[Drift]:
         registered = scale_set_id(scale_set)
@@ -221,9 +214,13 @@ class _Detector:
         starting = (
             not crashed
             and placed.status != "False"
-            and all(halt.reason in _STARTING for halt in halts)
+            and all(halt.reason in outages.STARTING for halt in halts)
             and pod.metadata.age(self._snapshot.now) < _START_SECONDS
         )
+        if outages.unplaced(pod):
+            fix = f"make room on the base nodes; `osdc check {outages.CLUSTER}` says how much"
+            message = f"no node takes the pod of {subject} ({outages.unplaced(pod)})"
+            return Drift("listener-down", name, message, other_fix=fix)
         # A crashed pod's log is often gone already. Registering again is harmless if GitHub
         # still knows the scale set, since ARC then gets the same id back.
         return Drift(

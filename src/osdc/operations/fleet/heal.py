@@ -11,7 +11,7 @@ from osdc.clients.kube.kinds import Kind
 from osdc.model import arc, names, times
 from osdc.model.errors import OsdcError
 from osdc.model.manifests import Manifest, dig
-from osdc.operations.fleet import arc_drift
+from osdc.operations.fleet import arc_drift, outages
 from osdc.operations.fleet.arc_drift import Drift
 from osdc.operations.fleet.outcome import Done, Outcome
 from osdc.operations.fleet.snapshot import Snapshot, being_deleted, by_name
@@ -44,11 +44,11 @@ def heal(target: Target, only: str, patience: Patience, *, dry_run: bool = False
     if dry_run:
         for fault in faults:
             cure = _cure(fault)
-            detail = f"{fault.message}; {cure or 'it takes a deploy'}"
+            detail = f"{fault.message}; {cure or _by_hand(fault, target)}"
             healer.outcome.add(*_subject(fault), "changed" if cure else "failed", detail)
     elif faults:
         for fault in faults:
-            terminal.show(f"{fault.message}\n  cure: {_cure(fault) or 'a deploy'}")
+            terminal.show(f"{fault.message}\n  cure: {_cure(fault) or 'not by healing'}")
         terminal.require_confirmation(f"Heal ARC on {target.cluster_id}?")
         healer.run(faults)
     return healer.outcome
@@ -70,6 +70,10 @@ def _cure(fault: Drift) -> str:
     return ", ".join(step for step, needed in steps.items() if needed)
 
 
+def _by_hand(fault: Drift, target: Target) -> str:
+    return f"healing cannot cure that: {fault.finding(target.cluster_id).fix}"
+
+
 class _Healer:
     def __init__(self, target: Target, only: str, patience: Patience) -> None:
         self._target = target
@@ -87,9 +91,11 @@ class _Healer:
     def run(self, faults: list[Drift]) -> None:
         if not faults[0].scale_set:
             self.outcome.attempt(*_subject(faults[0]), lambda: self._restart(faults[0]))
-            if self.outcome.failures:
+            # One replica is enough to heal with, unless a restart has just gone wrong.
+            if self.outcome.failures and (faults[0].severity == "error" or not faults[0].other_fix):
                 return
-            faults = self.detect()
+            self._given_up |= {""} if self.outcome.failures else set()
+            faults = [fault for fault in self.detect() if fault.scale_set not in self._given_up]
         last_change = last_fault = time.monotonic()
         while True:
             if self._treat(faults):
@@ -108,7 +114,8 @@ class _Healer:
     def _why_it_remains(self, fault: Drift) -> str:
         if fault.rule == "runner-set-missing" and self._only_leaving_runner_sets(fault.scale_set):
             return "ARC keeps the old runner set until its jobs end; run this again then"
-        return f"not cured: {fault.message}"
+        advice = f"; {_by_hand(fault, self._target)}" if fault.other_fix else ""
+        return f"not cured: {fault.message}{advice}"
 
     def _wait_for(self, condition: Callable[[], object], seconds: float) -> bool:
         deadline = time.monotonic() + seconds
@@ -120,7 +127,7 @@ class _Healer:
 
     def _restart(self, fault: Drift) -> Done:
         if not fault.restart_controller:
-            raise OsdcError(f"{fault.message}; run `{fault.finding(self._target.cluster_id).fix}`")
+            raise OsdcError(f"{fault.message}; {_by_hand(fault, self._target)}")
         stamp = {"kubectl.kubernetes.io/restartedAt": times.timestamp(time.time())}
         change = {"spec": {"template": {"metadata": {"annotations": stamp}}}}
         self._client.patch(kinds.DEPLOYMENT, arc.CONTROLLER, change, names.ARC_NAMESPACE)
@@ -129,7 +136,7 @@ class _Healer:
             found = self._client.get(kinds.DEPLOYMENT, arc.CONTROLLER, names.ARC_NAMESPACE) or {}
             status = found.get("status", {})
             return (
-                not arc_drift.unready(found)
+                not outages.unready(found)
                 and status.get("observedGeneration") == found["metadata"]["generation"]
                 and status.get("updatedReplicas") == status.get("replicas")
             )

@@ -16,7 +16,7 @@ from osdc.clients.kube.kinds import Kind
 from osdc.model import names, resources
 from osdc.model.manifests import Manifest
 from osdc.model.resources import Resources
-from osdc.operations.fleet.views import SCALE_SET_LABEL, Claim, Event, Node, Pod, Runner
+from osdc.operations.fleet.views import SCALE_SET_LABEL, Claim, Event, Named, Node, Pod, Runner
 
 T = TypeVar("T")
 
@@ -75,6 +75,10 @@ class Snapshot:
     runner_sets = Listing(Manifest, kinds.RUNNER_SET, names.RUNNER_NAMESPACE)
     listeners = Listing(Manifest, kinds.LISTENER, names.ARC_NAMESPACE)
     hook_config_maps = Listing(Manifest, kinds.CONFIG_MAP, names.RUNNER_NAMESPACE)
+    runner_accounts = Listing(Named, kinds.SERVICE_ACCOUNT, names.RUNNER_NAMESPACE)
+    runner_roles = Listing(Named, kinds.ROLE, names.RUNNER_NAMESPACE)
+    runner_bindings = Listing(Named, kinds.ROLE_BINDING, names.RUNNER_NAMESPACE)
+    priority_classes = Listing(Named, kinds.PRIORITY_CLASS)
 
     def __init__(self, client: KubeClient, *wanted: Listing[Any], now: float | None = None) -> None:
         """Start reading the `wanted` lists. Any other is read when it is first used."""

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import msgspec
 
+from osdc.agents.compactor import scope
 from osdc.model import names, scheduling, wording
 from osdc.model.manifests import Manifest, ObjectKey, dig
 from osdc.model.scheduling import PodShape
 from osdc.modules.smoke import Problem, Skipped, condition
+from osdc.operations.fleet import compactor_taints
 from osdc.operations.fleet.views import Node, Pod, since
 from osdc.operations.smoke.reads import Reads
 
@@ -33,9 +35,11 @@ class _Host(NamedTuple):
 def _hosts(reads: Reads) -> list[_Host]:
     """Return the nodes that are neither down nor on their way out."""
     hosts = []
+    compactor = reads.objects("Deployment", scope.NAMESPACE).get(scope.NAME)
+    excuses = (*_EXCUSING_TAINTS, compactor_taints.key_of(compactor))
     for found in reads.objects("Node").values():
         node = msgspec.convert(found, Node)
-        if node.ready and not node.leaving and not any(map(node.taint, _EXCUSING_TAINTS)):
+        if node.ready and not node.leaving and not any(map(node.taint, excuses)):
             changed = condition(found, "Ready").get("lastTransitionTime")
             hosts.append(_Host(node, since(changed or node.metadata.creation_timestamp, reads.now)))
     return hosts
