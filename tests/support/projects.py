@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -83,5 +84,5 @@ def osdc(*arguments, env=None, input=None):
     result = CliRunner().invoke(
         cli, [str(a) for a in arguments], env=env, input=input, catch_exceptions=False
     )
-    assert "error: unexpected" not in result.stderr, result.stderr
+    assert not re.search("(error|failed): unexpected [A-Z]", result.stderr), result.stderr
     return result

@@ -1,11 +1,14 @@
 """Deploys of objects to a real API server."""
 
+import itertools
 import json
 import os
 import signal
 import subprocess
 import sys
 import threading
+import typing
+from unittest.mock import Mock
 
 import pytest
 
@@ -14,10 +17,12 @@ from osdc.clients.kube.errors import KindMissing
 from osdc.clients.kube.lease import Lease
 from osdc.model.errors import OsdcError
 from osdc.modules import objects
+from osdc.modules.actions import Action, Objects
 from osdc.operations import audit, records
-from osdc.operations.deploy import arc_version, lock, removal, settling
+from osdc.operations.deploy import arc_version, failures, lock, prune, removal, settling
 from osdc.operations.deploy.apply import wait_until_established
 from osdc.operations.deploy.inventory import Inventory
+from osdc.operations.deploy.rollout import Rollout
 from osdc.operations.target import Target
 from tests.support import projects
 from tests.support.sandbox_fixtures import sandbox_in
@@ -362,6 +367,47 @@ def test_every_rejected_object_is_named_and_nothing_is_pruned(run, cluster, smal
     assert {"old", "c"} <= {
         c["name"] for c in cluster.client.list_metadata(kinds.CONFIG_MAP, "default")
     }
+
+
+def test_whichever_step_fails_is_named_and_audited_and_a_rerun_completes(
+    run, cluster, small_project, monkeypatch
+):
+    own_module(small_project, "true")
+    faults = itertools.cycle([OsdcError("refused"), OSError("disk full")])
+    perform, failed = Rollout._perform, []
+
+    def fail_each_once(self, module, action):
+        if (module, action) not in (step for step, _ in failed):
+            failed.append(((module, action), next(faults)))
+            raise failed[-1][1]
+        perform(self, module, action)
+
+    monkeypatch.setattr(Rollout, "_perform", fail_each_once)
+    for module in projects.render(small_project, "west").modules:
+        command = ("deploy-module", "west", module.name, "--skip-check", "a test")
+        for action in module.actions:
+            error = run(*command, code=1).stderr
+            what = "applying its objects" if isinstance(action, Objects) else action
+            assert f"{module.name}: {what} failed: " in error
+            assert str(failed[-1][1]) in error
+            trail = {s.name: s.finish["status"] for s in audit.subjects(cluster.client)}
+            assert trail[f"deploy-module-{module.name}"] == "failed"
+        run(*command)
+    assert {type(action) for (_, action), _ in failed} == set(typing.get_args(Action))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(prune, "prune", Mock(side_effect=OSError("disk full")))
+        assert "pruning failed: disk full" in run("deploy", "west", code=1).stderr
+    run("deploy", "west")
+    assert run("diff", "west").stdout == "No changes.\n"
+
+
+def test_a_fault_of_ours_names_its_step_too():
+    with (
+        pytest.raises(OsdcError, match=r"(?s)^pruning failed: unexpected KeyError: 'x'.*--debug"),
+        failures.named("pruning"),
+    ):
+        raise KeyError("x")
 
 
 @pytest.mark.parametrize(

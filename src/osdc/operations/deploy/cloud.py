@@ -3,14 +3,13 @@
 from osdc.clients import terminal
 from osdc.clients.kube.errors import KubeError
 from osdc.config.project import Cluster, Project
-from osdc.model.errors import OsdcError
 from osdc.modules import facts, rendering
 from osdc.modules.actions import TofuRoot
 from osdc.modules.artifacts import steps as artifacts
 from osdc.modules.bundle import BASE
 from osdc.modules.harbor.values import ECR_REGISTRY
 from osdc.operations import guard
-from osdc.operations.deploy import gates
+from osdc.operations.deploy import failures, gates
 from osdc.operations.deploy.request import DeployOptions
 from osdc.operations.deploy.rollout import Rollout
 from osdc.operations.infrastructure import eks_access, preflight, roots
@@ -41,12 +40,10 @@ def prepare_and_reach(
             raise
         terminal.say(f"{error}\nStarting with the base's OpenTofu root.")
         root = _base_root(project, cluster)
-        try:
+        with failures.named(f"{_BASE_ROOT_MODULE}: {root}"):
             roots.apply_root(
                 project, cluster, root, allow_destroy=options.allow_destroy, confirm=True
             )
-        except OsdcError as failure:
-            raise OsdcError(f"{_BASE_ROOT_MODULE}: {root} failed: {failure}") from failure
     return reach(access, project, cluster.id)
 
 

@@ -15,7 +15,15 @@ from osdc.modules.actions import Action, HelmRelease, Objects, Script, Step, Tof
 from osdc.modules.bundle import BASE, Bundle, ModuleBundle
 from osdc.modules.facts import Facts
 from osdc.modules.steps import StepContext, StepFunction
-from osdc.operations.deploy import live_facts, placeholders, releases, scripts, stand_ins, survey
+from osdc.operations.deploy import (
+    failures,
+    live_facts,
+    placeholders,
+    releases,
+    scripts,
+    stand_ins,
+    survey,
+)
 from osdc.operations.deploy.apply import Applier
 from osdc.operations.deploy.inventory import Inventory, ReleaseKey
 from osdc.operations.deploy.request import DeployOptions
@@ -77,13 +85,11 @@ class Rollout:
             ensure_locked()
             action = self.bundle.select([module])[0].actions[index]
             facts = self.facts
-            try:
+            what = "applying its objects" if isinstance(action, Objects) else action
+            with failures.named(f"{module}: {what}"):
                 self._perform(module, action)
-            except OsdcError as error:
-                what = "applying its objects" if isinstance(action, Objects) else action
-                raise OsdcError(f"{module}: {what} failed: {error}") from error
-            if self.facts is not facts:
-                live_facts.write(self._target, self.facts)
+                if self.facts is not facts:
+                    live_facts.write(self._target, self.facts)
         if written := len(self.written) - written_before:
             terminal.say(f"{module}: wrote {wording.count(written, 'object')}")
 

@@ -18,6 +18,7 @@ from osdc.operations import audit, guard, runner_image
 from osdc.operations.deploy import (
     aftercare,
     arc_version,
+    failures,
     gates,
     live_facts,
     prune,
@@ -105,10 +106,11 @@ def deploy_locked(
     reason = {} if options.skip_check is None else {"skip_check": options.skip_check}
     with audit.recorded(client, "cmd", options.command, {**who, **reason}, began):
         if chosen_runner and not runner_image.read_only():
-            rollout.learn(
-                {facts.RUNNER_IMAGE.name: runner_image.record(client, chosen_runner).image}
-            )
-        live_facts.write(target, rollout.facts)
+            with failures.named("locking the runner image"):
+                locked = runner_image.record(client, chosen_runner)
+            rollout.learn({facts.RUNNER_IMAGE.name: locked.image})
+        with failures.named("recording the cluster's facts"):
+            live_facts.write(target, rollout.facts)
         if target.kind == "sandbox":
             stand_ins.create_base_nodes(client, cluster)
         for module in rollout.modules:
@@ -117,9 +119,11 @@ def deploy_locked(
             ):
                 rollout.deploy(module.name, ensure_locked)
         ensure_locked()
-        deleted = prune.prune(client, rollout.inventory, rollout.bundle, names)
+        with failures.named("pruning"):
+            deleted = prune.prune(client, rollout.inventory, rollout.bundle, names)
         if not options.modules and cluster.general.recycle_karpenter_nodes:
-            aftercare.refresh_nodes(target, recycle=True)
+            with failures.named("recycling the nodes"):
+                aftercare.refresh_nodes(target, recycle=True)
     if options.infrastructure:
         settling.wait_for_rollouts(client, rollout.written, cluster.id)
         _check_listeners(target, names)
