@@ -1,10 +1,8 @@
 """Reach a cluster. Each has a kubeconfig of its own; the user's current context is never used."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
-from urllib.parse import urlsplit
 
 from osdc.clients.kube import endpoint
 from osdc.clients.kube.client import KubeClient
@@ -12,8 +10,6 @@ from osdc.config.project import Project
 from osdc.model.errors import OsdcError
 from osdc.operations import guard
 from osdc.sandbox.control_plane import ControlPlane
-
-_EKS_HOST = re.compile(r"\.eks\.amazonaws\.com(\.cn)?$|\.eks-cluster\.[\w-]+\.api\.aws$")
 
 
 class Access(NamedTuple):
@@ -55,8 +51,7 @@ def given_kubeconfig(access: Access) -> Path | None:
 def is_eks(access: Access) -> bool:
     if access.kubeconfig is None:
         return not access.sandbox
-    host = urlsplit(endpoint.from_kubeconfig(access.kubeconfig).server).hostname or ""
-    return bool(_EKS_HOST.search(host))
+    return endpoint.from_kubeconfig(access.kubeconfig).is_eks
 
 
 def reach(access: Access, project: Project, cluster_id: str) -> Target:

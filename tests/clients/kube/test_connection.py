@@ -166,6 +166,20 @@ def test_a_proxy_carries_all_but_loopback_and_eks(tmp_path, monkeypatch):
     assert [proxy(server) for server in servers] == ["http://127.0.0.1:9", None, None]
 
 
+@pytest.mark.parametrize(
+    ("host", "expected"),
+    [
+        ("0A1B.gr7.us-east-1.eks.amazonaws.com", True),
+        ("0A1B.gr7.us-east-1.api.aws:443", True),
+        ("0A1B.yl4.cn-north-1.api.amazonwebservices.com.cn", True),
+        ("eks.amazonaws.com.example.invalid", False),
+    ],
+)
+def test_eks_is_known_by_its_ipv4_or_ipv6_endpoint(tmp_path, host, expected):
+    path = kubeconfig(tmp_path, f"https://{host}", **{"insecure-skip-tls-verify": True})
+    assert endpoint.from_kubeconfig(path).is_eks == expected
+
+
 def test_the_real_server_tells_an_absent_object_from_an_absent_kind(api_server):
     client = api_server.client
     assert client.get(kinds.NODE_POOL, "absent") is None

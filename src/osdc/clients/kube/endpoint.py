@@ -8,12 +8,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from osdc.clients.kube import credentials
 from osdc.clients.kube.credentials import Token
 from osdc.clients.kube.errors import KubeError
 
 SERVICE_ACCOUNT_FOLDER = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+
+# An IPv4 cluster's domains, then an IPv6 cluster's.
+_EKS_DOMAINS = (
+    *(".eks.amazonaws.com", ".eks.amazonaws.com.cn"),
+    *(".api.aws", ".api.amazonwebservices.com.cn"),
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,14 @@ class Endpoint:
     token: Token | None = None
     proxy: str | None = None
     tls_server_name: str | None = None
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.server).hostname or ""
+
+    @property
+    def is_eks(self) -> bool:
+        return self.host.endswith(_EKS_DOMAINS)
 
 
 def in_cluster(folder: Path = SERVICE_ACCOUNT_FOLDER) -> Endpoint:

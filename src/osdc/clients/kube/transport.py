@@ -4,7 +4,6 @@ import time
 import urllib.request
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from urllib.parse import urlsplit
 
 import httpx
 import msgspec
@@ -21,12 +20,8 @@ _PASSING_FAULTS = {0, 500, 502, 503, 504}
 
 
 def _proxy(endpoint: Endpoint) -> str | None:
-    host = urlsplit(endpoint.server).hostname or ""
-    direct = (
-        host in {"localhost", "::1"}
-        or host.startswith("127.")
-        or host.endswith(".eks.amazonaws.com")
-    )
+    host = endpoint.host
+    direct = host in {"localhost", "::1"} or host.startswith("127.") or endpoint.is_eks
     if endpoint.proxy or direct or urllib.request.proxy_bypass(host):
         return endpoint.proxy
     return urllib.request.getproxies().get("https")
