@@ -4,7 +4,8 @@ import pkgutil
 
 import pytest
 
-from osdc.model import scheduling
+from osdc.model import names, scheduling
+from osdc.model.taints import Taint
 from osdc.modules import registry
 from osdc.modules.actions import HelmRelease, Step
 from osdc.modules.facts import SANDBOX
@@ -43,6 +44,21 @@ def test_each_daemon_runs_on_the_nodes_that_it_is_for(small_project):
     assert nodes_of("node-local-dns") == nodes_of("alloy-logging") == every
     assert nodes_of("image-cache-janitor") == nodes_of("node-performance-tuning") == workers
     assert nodes_of("nvidia-device-plugin-daemonset") == nodes_of("dcgm-exporter") == gpus
+
+
+@pytest.mark.parametrize("key", [names.COMPACTOR_TAINT, "acme.io/closing"])
+def test_a_closed_node_keeps_its_daemons(small_project, key):
+    bundle = projects.render(enable_everything(small_project, node_compactor={"taint_key": key}))
+    closings = (Taint(key, "true"), Taint(names.REFRESH_TAINT, "true"))
+    nodes = [offer.node for offer in bundle.offers if offer.pool.taints]
+    barred = {
+        name.name
+        for name, pod in bundle.daemons.items()
+        for node in nodes
+        if not scheduling.mismatch(pod, node)
+        and scheduling.mismatch(pod, node._replace(taints=node.taints + closings))
+    }
+    assert barred == set()
 
 
 def karpenter_counts(pod, offer):

@@ -36,7 +36,7 @@ def render(context: RenderContext) -> Iterator[Rendered]:
         "priorityClassName": "system-node-critical",
         "automountServiceAccountToken": False,
         "affinity": pods.node_affinity(placement.WORKERS),
-        "tolerations": placement.AFTER_STARTUP,
+        "tolerations": placement.after_startup(context.cluster),
         "containers": [container],
         "volumes": [pods.host_volume("containerd", _SOCKET, "Socket")],
     }

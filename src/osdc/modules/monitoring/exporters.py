@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from osdc.config.project import Cluster
 from osdc.model import names
 from osdc.model.manifests import Manifest
 from osdc.model.resources import GPU
@@ -34,7 +35,7 @@ _UNUSED_PARTS = (
 )
 
 
-def dcgm(namespace: str) -> Iterator[Manifest]:
+def dcgm(cluster: Cluster, namespace: str) -> Iterator[Manifest]:
     counters = {"counters.csv": asset(__file__, "dcgm-counters.csv")}
     variables: dict[str, str | int | Manifest] = {
         "DCGM_EXPORTER_COLLECTORS": "/etc/osdc/counters.csv",
@@ -65,7 +66,7 @@ def dcgm(namespace: str) -> Iterator[Manifest]:
         "priorityClassName": "system-node-critical",
         "automountServiceAccountToken": False,
         "affinity": {"nodeAffinity": required},
-        "tolerations": placement.AFTER_STARTUP,
+        "tolerations": placement.after_startup(cluster),
         "containers": [container],
         "volumes": [pods.config_volume("counters", _DCGM)],
     }

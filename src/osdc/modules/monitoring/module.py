@@ -64,7 +64,7 @@ def render(context: RenderContext) -> Iterator[Rendered]:
     running = _running(context)
     control_plane = _control_plane(context.cluster, namespace)
     yield objects.namespace(namespace)
-    yield from exporters.dcgm(namespace)
+    yield from exporters.dcgm(context.cluster, namespace)
     # The stack brings the CRDs of the monitors and the rules.
     yield from exporters.stack(namespace, control_plane)
     yield from exporters.pushgateway(namespace)

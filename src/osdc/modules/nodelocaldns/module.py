@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from string import Template
 
+from osdc.config.project import Cluster
 from osdc.model.manifests import Manifest
 from osdc.modules import objects, placement, pods
 from osdc.modules.actions import Step
@@ -43,7 +44,7 @@ def _services() -> Iterator[Manifest]:
     )
 
 
-def _daemon(facts: Facts, corefile: str) -> Manifest:
+def _daemon(cluster: Cluster, facts: Facts, corefile: str) -> Manifest:
     container = {
         "name": "node-cache",
         "image": _IMAGE,
@@ -72,7 +73,7 @@ def _daemon(facts: Facts, corefile: str) -> Manifest:
         "priorityClassName": "system-node-critical",
         "hostNetwork": True,
         "dnsPolicy": "Default",
-        "tolerations": placement.AFTER_STARTUP,
+        "tolerations": placement.after_startup(cluster),
         "containers": [container],
         "volumes": [
             pods.host_volume("xtables-lock", _LOCK, "FileOrCreate"),
@@ -108,7 +109,7 @@ def render(context: RenderContext) -> Iterator[Rendered]:
     yield Step(name="learn-dns-addresses", function=learn, needs="api")
     yield objects.service_account(NAME, NAMESPACE, automountServiceAccountToken=False)
     yield objects.config_map(NAME, NAMESPACE, {"Corefile": corefile})
-    yield _daemon(context.facts, corefile)
+    yield _daemon(context.cluster, context.facts, corefile)
 
 
 MODULE = Module(name="nodelocaldns", base=True, render=render)
