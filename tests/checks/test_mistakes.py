@@ -258,6 +258,8 @@ MISTAKES = [
     M("more GPUs than reserved", "warning gpus-oversold", "reserved_nodes", [ONLY_EAST, (P4D, "has_nvme: true", RESERVED + IDS + "\n      reserved_nodes: 1")], "to 8 for a100"),
     M("no cap on reserved GPUs", "warning gpus-oversold", "reserved_nodes", [ONLY_EAST, (P4D, "has_nvme: true", RESERVED), in_east("nodepools: {capacity_reservation_ids: [cr-01], reserved_nodes: 4}"), runner("b", "p4d.24xlarge", gpu=1)], "16 for a100, 16 for b"),
     M("nothing reserved", "warning gpus-oversold", "reserved_nodes", [ONLY_EAST, (P4D, "has_nvme: true", RESERVED + IDS + "\n      reserved_nodes: 0")], "reserve more"),
+    M("DaemonSet chosen by GPU count", "warning daemon-miscounted", "DaemonSet", manifests_module(workload(pod="tolerations: [{operator: Exists}]\n      nodeSelector: {karpenter.k8s.aws/instance-gpu-count: '8'}", memory="1Gi")), "1Gi memory for it where it never runs"),
+    M("DaemonSet kept off a family", "warning daemon-miscounted", "DaemonSet", manifests_module(workload(pod="tolerations: [{operator: Exists}]\n      affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: karpenter.k8s.aws/instance-family, operator: NotIn, values: [p4d]}]}]}}}")), "never runs: p4d-24xlarge"),
     M("fork without a queue", "warning no-queue-url", "chart_version", [(CLUSTERS, "0.14.1", "0.14.1-jeanschmidt.18")]),
     M("unused fleet", "note unused-fleet", "name:", [fleet("c6i", "c6i.12xlarge")]),
     M("unlisted runners", "note unused-module", "runner:", [runner("b", module="arc-runners-new")]),

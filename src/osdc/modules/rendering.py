@@ -67,7 +67,7 @@ class _Collector:
         # Modules may share a namespace; the first to name it owns it.
         if key.kind != "Namespace":
             message = f"{key} is defined twice, here and at {self._seen[key]}"
-            fix = "rename or remove one; names that differ only in `.`, `_` and `-` count as one"
+            fix = "remove one, or rename it or its fleet; in a name, `.`, `_` and `-` are alike"
             finding = Finding(
                 "name-collision", "error", message, fix, origin, (self._cluster.id,), key.name
             )
