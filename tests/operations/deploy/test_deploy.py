@@ -551,7 +551,10 @@ def test_the_end_of_a_deploy_taints_or_recycles(run, cluster, small_project):
     projects.edit(
         small_project, "clusters.yaml", "  west:\n", "  west:\n    recycle_karpenter_nodes: true\n"
     )
-    assert "Taint the runner nodes" not in run("deploy", "west").stderr
+    projects.edit(small_project, "pools/m7i.yaml", "weight: 50", "weight: 60")
+    told = run("deploy", "west").stderr
+    assert "Taint the runner nodes" not in told
+    assert "This replaces every Karpenter node" in told
 
 
 def test_a_cluster_without_arcs_crds_has_no_runners_to_guard(run, cluster):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from osdc.clients import terminal
-from osdc.config.project import Project
+from osdc.config.project import Cluster, Project
 from osdc.model import wording
 from osdc.model.errors import OsdcError
 from osdc.model.findings import Finding, FindingsError
@@ -37,9 +37,10 @@ def run_check(project: Project, cluster_id: str, skip_reason: str | None) -> Non
         terminal.say(f"{wording.count(warnings, 'warning')}: see `osdc check {cluster_id}`")
 
 
-def confirm(cluster_id: str, changes: Sequence[Change], options: DeployOptions) -> None:
+def confirm(cluster: Cluster, changes: Sequence[Change], options: DeployOptions) -> None:
     """Show the changes and ask. `deploy-module` asks only if they disrupt something."""
-    text = report.as_text(changes, brief=True)
+    recycles = not options.modules and cluster.general.recycle_karpenter_nodes
+    text = report.as_text(changes, brief=True, recycles=recycles)
     if options.command.startswith("deploy-module"):
         matters = any(
             change.action == "delete" or change.effect in _DISRUPTIVE or change.intake
@@ -51,4 +52,4 @@ def confirm(cluster_id: str, changes: Sequence[Change], options: DeployOptions) 
         terminal.say(text)
         return
     terminal.show(text)
-    terminal.require_confirmation(f"Deploy to {cluster_id}?")
+    terminal.require_confirmation(f"Deploy to {cluster.id}?")

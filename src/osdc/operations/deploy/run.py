@@ -98,7 +98,7 @@ def deploy_locked(
         prune.refuse_mass_deletion(rollout.inventory, rollout.bundle, names)
     if options.modules:
         stranding.refuse(client, cluster.id, rollout.modules, changes)
-    gates.confirm(cluster.id, changes, options)
+    gates.confirm(cluster, changes, options)
 
     ensure_locked()
     guard.remember(client, cluster.id)
