@@ -34,18 +34,19 @@ def last_commit_touching(folder: Path) -> str:
     return _ask(folder, "log", "-1", "--format=%H", "--", ".")
 
 
-def export(folder: Path, ref: str, scratch: Path) -> Path:
-    """Write `folder` as `ref` has it below `scratch`, and return its place there."""
+def export(folder: Path, ref: str, scratch: Path, *, whole: bool = False) -> Path:
+    """Write `folder`, or its `whole` repository, as `ref` has it. Return its place in `scratch`."""
     commit = _ask(folder, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
     if not commit:
         raise OsdcError(f"{ref} is neither a folder nor a git ref that {folder} knows")
     # An index of its own leaves the user's alone, and unlike an archive it omits no file.
     index = {"GIT_INDEX_FILE": str(scratch / "index")}
     _git(folder, "read-tree", commit, env=index)
-    files = _git(folder, "ls-files", "-z", env=index)
+    files = _git(folder, "ls-files", "-z", "--", ":/" if whole else ".", env=index)
     _git(
         folder,
         "checkout-index",
+        "--force",
         "-z",
         "--stdin",
         f"--prefix={scratch / 'tree'}/",

@@ -6,7 +6,7 @@ import pytest
 
 from osdc.modules import objects
 from osdc.operations.diff import changes, effects, fields, report
-from tests.support import projects
+from tests.support import checking, projects
 from tests.support.projects import osdc
 
 
@@ -135,8 +135,11 @@ def test_what_a_deploy_alone_does_not_settle_is_never_called_harmless(small_proj
     )
 
 
-def test_a_git_ref_is_read_without_touching_the_work_tree(small_project):
-    def git(*arguments):
+@pytest.fixture
+def git(small_project):
+    """Run git in a repository of which the project is one folder."""
+
+    def run(*arguments):
         identity = ("-c", "user.name=t", "-c", "user.email=t@example.com")
         return subprocess.run(
             ["git", *identity, *arguments],
@@ -145,7 +148,30 @@ def test_a_git_ref_is_read_without_touching_the_work_tree(small_project):
             capture_output=True,
         ).stdout
 
-    git("init")
+    run("init")
+    return run
+
+
+@pytest.mark.parametrize("linked", [False, True])
+def test_a_git_ref_brings_what_the_project_reads_outside_its_folder(small_project, git, linked):
+    note = "{apiVersion: v1, kind: ConfigMap, metadata: {name: note}, data: {say: %s}}"
+    checking.change(small_project, checking.manifests_module(""))
+    common = projects.create(small_project, "../common/objects.yaml", note % "old").resolve()
+    projects.create(small_project, "../common/kustomization.yaml", "resources: [objects.yaml]")
+    folder = small_project / "modules/extra/kubernetes"
+    if linked:
+        shutil.rmtree(folder)
+        folder.symlink_to("../../../common")
+    else:
+        (folder / "kustomization.yaml").write_text("resources: [../../../../common]")
+    git("add", ".")
+    git("commit", "-m", "project")
+    common.write_text(note % "new")
+    result = osdc("-C", small_project, "diff", "east", "--against", "HEAD")
+    assert "data.say: old -> new" in result.stdout, result.output
+
+
+def test_a_git_ref_is_read_without_touching_the_work_tree(small_project, git):
     git("commit", "--allow-empty", "-m", "before the project")
     git("add", ".")
     git("commit", "-m", "project")
