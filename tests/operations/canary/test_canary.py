@@ -263,7 +263,7 @@ def test_a_load_follows_demand_splits_its_matrix_and_reads_every_page(canary):
     projects.create(
         canary.project,
         "load.csv",
-        "runner,peak_concurrent,jobs_30d\nsmall,9,900\narm-large,1,100\n",
+        "runner,peak_concurrent,jobs_30d\nsmall,9,500\nlinux ac-small,9,400\narm-large,1,100\n",
     )
     canary.configure(load_file="load.csv")
     canary.outcome = lambda job: "failure" if job == "ac-arm-large (40)" else "success"

@@ -1,5 +1,6 @@
 """The jobs of `load-test`: many at once, spread over the runners as real demand is."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from osdc.capacity.load import files
@@ -52,10 +53,13 @@ def _asked_for(scale_sets: Sequence[ScaleSet], labels: Sequence[tuple[str, int]]
     return counts
 
 
-def _demand(project: Project, cluster: Cluster) -> Mapping[str, int]:
-    """Return the jobs of each runner in `canary.load_file`."""
+def _demand(project: Project, cluster: Cluster) -> Counter[str]:
+    """Return the jobs in `canary.load_file` by label. A `runs-on` list counts for each member."""
     written = cluster.settings(CanarySettings).load_file
-    return files.read_load(project.root / written).totals() if written else {}
+    demand: Counter[str] = Counter()
+    for labels, jobs in files.read_load(project.root / written).totals().items() if written else ():
+        demand.update(dict.fromkeys(labels.split(), jobs))
+    return demand
 
 
 def workflows(
@@ -66,7 +70,7 @@ def workflows(
     counts = _asked_for(scale_sets, labels) or shares(
         total,
         {
-            s.label: demand.get(s.runner.name, demand.get(s.label, 0))
+            s.label: sum(demand[name] for name in {s.runner.name, s.label})
             for s in scale_sets
             if _eligible(s)
         },
