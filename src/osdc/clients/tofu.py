@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import signal
 import subprocess
 import time
@@ -57,16 +58,22 @@ class Plan:
 
 
 def provider_mirror(provider: str) -> Path:
-    """Return a folder for `-plugin-dir`. The package files it under Terraform's registry only."""
+    """Return a folder for `-plugin-dir`. The package files it under Terraform's registry only.
+
+    It holds a launcher, since OpenTofu hashes what it finds there before every command, and the
+    AWS provider has 1.3 GB.
+    """
     package = f"terraform-provider-{provider}"
     plugins = programs.package_prefix(package) / "plugins" / "registry.terraform.io"
-    mirror = paths.cache_dir() / "tofu-providers" / f"{provider}-{programs.PINS[package]}"
-    for build in plugins.glob("hashicorp/*/*/*"):
+    mirror = paths.cache_dir() / "tofu-launchers" / f"{provider}-{programs.PINS[package]}"
+    for program in plugins.glob(f"hashicorp/*/*/*/{package}*"):
+        script = f'#!/bin/sh\nexec {shlex.quote(str(program))} "$@"\n'
         for registry in ("registry.opentofu.org", "registry.terraform.io"):
-            link = mirror / registry / build.relative_to(plugins)
-            link.parent.mkdir(parents=True, exist_ok=True)
-            with suppress(FileExistsError):
-                link.symlink_to(os.path.relpath(build, link.parent))
+            launcher = mirror / registry / program.relative_to(plugins)
+            # A second writer's scratch file would change the hash under the first one's plan.
+            with paths.locked(mirror.with_name(f"{mirror.name}.lock")):
+                if not launcher.exists() or launcher.read_text() != script:
+                    paths.write_atomically(launcher, script, mode=0o755)
     return mirror
 
 

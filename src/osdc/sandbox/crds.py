@@ -12,7 +12,7 @@ import yaml
 from osdc.clients import paths
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
-from osdc.clients.kube.errors import KubeError
+from osdc.clients.kube.errors import KindMissing, KubeError
 from osdc.clients.kube.kinds import Kind
 from osdc.model.errors import OsdcError
 from osdc.model.manifests import Manifest, dig
@@ -91,8 +91,8 @@ def read(folder: Path) -> list[Manifest]:
     return found
 
 
-def install(client: KubeClient, real: list[Manifest]) -> None:
-    """Install the real CRDs, and a schemaless one for each kind that has none."""
+def install(client: KubeClient, real: list[Manifest]) -> list[Manifest]:
+    """Install the real CRDs, and a schemaless one for each kind that has none. Return them."""
     present = {m["name"]: m["resourceVersion"] for m in client.list_metadata(kinds.CRD)}
     missing = [c for c in map(schemaless, CUSTOM_KINDS) if c["metadata"]["name"] not in present]
     wanted = {crd["metadata"]["name"]: crd for crd in (*missing, *real)}
@@ -111,17 +111,15 @@ def install(client: KubeClient, real: list[Manifest]) -> None:
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(write, wanted))
+    return list(wanted.values())
 
 
-class _Status(msgspec.Struct):
-    status: dict[str, Any]
-
-
-def established(client: KubeClient) -> bool:
-    return all(
-        any(
-            (condition["type"], condition["status"]) == ("Established", "True")
-            for condition in crd.status.get("conditions") or ()
-        )
-        for crd in client.list_as(_Status, kinds.CRD)
-    )
+def served(client: KubeClient, crds: list[Manifest]) -> bool:
+    """Ask discovery: to give the CRDs' status, the server would encode their schemas too."""
+    try:
+        for spec in (crd["spec"] for crd in crds):
+            for version in filter(lambda version: version["served"], spec["versions"]):
+                client.discover(f"{spec['group']}/{version['name']}", spec["names"]["kind"])
+    except KindMissing:
+        return False
+    return True

@@ -65,8 +65,8 @@ def _boot(plane: ControlPlane, parts: Parts, real: list[Manifest], lifeline: int
 
 def _install_crds(plane: ControlPlane, real: list[Manifest]) -> None:
     with plane.connect() as client:
-        crds.install(client, real)
-        plane.wait("its CRDs", lambda: crds.established(client), ETCD, API_SERVER)
+        written = crds.install(client, real)
+        plane.wait("its CRDs", lambda: crds.served(client, written), ETCD, API_SERVER)
 
 
 def _finish(plane: ControlPlane, parts: Parts) -> None:

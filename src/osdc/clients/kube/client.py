@@ -59,17 +59,20 @@ class KubeClient:
 
     def kind(self, api_version: str, name: str) -> Kind:
         """Return a kind, asking the server about those that we do not know."""
-        if (api_version, name) not in self._kinds:
-            listed = self.transport.request("GET", kinds.api_root(api_version), repeatable=True)
-            for resource in _decode(listed)["resources"]:
-                if "/" not in resource["name"]:
-                    found = Kind(
-                        api_version, resource["kind"], resource["name"], resource["namespaced"]
-                    )
-                    self._kinds[api_version, found.name] = found
-        if (api_version, name) not in self._kinds:
+        return self._kinds.get((api_version, name)) or self.discover(api_version, name)
+
+    def discover(self, api_version: str, name: str) -> Kind:
+        """Return a kind if the server serves it now."""
+        listed = self.transport.request("GET", kinds.api_root(api_version), repeatable=True)
+        served = {
+            (api_version, r["kind"]): Kind(api_version, r["kind"], r["name"], r["namespaced"])
+            for r in _decode(listed)["resources"]
+            if "/" not in r["name"]
+        }
+        self._kinds.update(served)
+        if (api_version, name) not in served:
             raise KindMissing(f"the API server has no kind {name} in {api_version}", 404)
-        return self._kinds[api_version, name]
+        return served[api_version, name]
 
     def kind_of(self, manifest: Manifest) -> Kind:
         return self.kind(manifest["apiVersion"], manifest["kind"])
