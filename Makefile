@@ -1,24 +1,33 @@
 PYTHON ?= python3
-BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# Coverage doubles Python's time up to 3.11 and costs next to nothing from 3.12, the version of
+# the agents' image. So the tests get a pinned one, and .venv keeps yours.
+TEST_PYTHON ?= $$(.venv/bin/python scripts/program_path.py python)
+BIN := .venv-test/bin
+PIP := -m pip install --quiet --disable-pip-version-check -c constraints.txt
 # The tests' programs include some that Debian keeps in /usr/sbin.
-export PATH := $(CURDIR)/$(BIN):$(PATH):/usr/sbin:/sbin
+export PATH := $(PATH):/usr/sbin:/sbin
 # Without bytecode, each run of an editable install compiles the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo setup test lint lint-fix benchmarks constraints
+.PHONY: demo setup test lint lint-fix benchmarks constraints pinned-programs system-programs
 
-demo: .venv/.runtime
-	$(BIN)/osdc demo
+demo: .venv/.installed
+	.venv/bin/osdc demo
 
-setup: .venv/.development
+setup: .venv-test/.installed
 
 # Many tests wait for a real program, so four workers keep two cores busy.
-test: lint
-	scripts/install-test-packages.sh
-	$(BIN)/python scripts/prepare_tests.py
-	$(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder --cov --cov-report=
+test:
+	$(MAKE) --jobs=3 --no-print-directory system-programs lint pinned-programs
+	PATH="$(CURDIR)/$(BIN):$$PATH" pytest -q -n 4 --dist loadfile --no-loadscope-reorder \
+		--cov --cov-report=
 	$(BIN)/python scripts/check_coverage.py
+
+system-programs:
+	scripts/install-test-packages.sh
+
+pinned-programs: setup
+	$(BIN)/python scripts/prepare_tests.py
 
 lint: setup
 	$(BIN)/ruff check .
@@ -31,20 +40,22 @@ lint-fix: setup
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 
-benchmarks: setup
+# They share the tests' fixtures, and so need pytest.
+benchmarks: .venv/.installed
+	.venv/bin/python $(PIP) pytest
 	@status=0; for script in benchmarks/[!_]*.py; do \
-		echo "== $$script"; $(BIN)/python $$script || status=1; done; exit $$status
+		echo "== $$script"; .venv/bin/python $$script || status=1; done; exit $$status
 
-# Pin what is installed now. Run it after upgrading packages in .venv.
+# Pin what is installed now. Run it after upgrading packages in .venv-test.
 constraints:
 	$(BIN)/python -m pip freeze --exclude-editable > constraints.txt
 
-.venv/.runtime: pyproject.toml constraints.txt
+.venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(INSTALL) -e .
+	.venv/bin/python $(PIP) -e .
 	touch $@
 
-.venv/.development: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(INSTALL) -e '.[dev]'
-	touch $@ .venv/.runtime
+.venv-test/.installed: .venv/.installed
+	"$(TEST_PYTHON)" -m venv --clear .venv-test
+	$(BIN)/python $(PIP) --no-compile -e '.[dev]'
+	touch $@

@@ -1,6 +1,7 @@
 """Keeps every test off the network, and loads the fixtures in `tests/support/*_fixtures.py`."""
 
 import os
+import signal
 from pathlib import Path
 
 from hypothesis import HealthCheck, settings
@@ -33,6 +34,9 @@ os.environ.update(
     CHECKPOINT_DISABLE="1",
     GOGC="400",  # OpenTofu and its AWS provider spend much of their short lives collecting.
 )
+
+# A shell has its background jobs ignore SIGINT, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "osdc",

@@ -8,6 +8,7 @@ import json
 import logging
 import os
 import re
+import sys
 import tempfile
 import threading
 from urllib.parse import parse_qs, unquote
@@ -203,7 +204,8 @@ def main():
     application = Supplement(DomainDispatcherApplication(create_backend_app))
     server = make_server("127.0.0.1", 0, application, threaded=True)
     print(server.port, flush=True)
-    server.serve_forever()
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    sys.stdin.read()  # Ends with the tests, however they die.
 
 
 if __name__ == "__main__":

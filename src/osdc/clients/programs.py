@@ -20,6 +20,7 @@ PINS = {
     "kubernetes-server": "1.34.3",
     "kustomize": "5.8.1",
     "opentofu": "1.11.5",
+    "python": "3.12.15",
     "shellcheck": "0.11.0",
     "terraform-provider-aws": "6.46.0",
     "terraform-provider-random": "3.9.0",

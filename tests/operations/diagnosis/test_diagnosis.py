@@ -639,7 +639,7 @@ def test_a_watch_outlives_a_failed_read_and_ends_on_ctrl_c(east, monkeypatch, ou
             rests.append(seconds)
             if len(rests) == 2:
                 east.delete(*binding)
-            if len(rests) == 6:
+            if len(rests) >= 6:
                 raise KeyboardInterrupt
             real_sleep(seconds)
 

@@ -122,7 +122,6 @@ def test_ctrl_c_lets_opentofu_save_its_state_and_unlock(bootstrapped, tmp_path):
         [sys.executable, "-c", APPLY, bootstrapped],
         cwd=projects.REPOSITORY,
         stderr=subprocess.DEVNULL,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
     ) as process:
         eventually((tmp_path / "started").exists, 120)
         process.send_signal(signal.SIGINT)
