@@ -32,7 +32,7 @@ os.environ.update(
     GITHUB_API_URL=NOWHERE,
     KUBECONFIG=os.devnull,
     CHECKPOINT_DISABLE="1",
-    GOGC="400",  # OpenTofu and its AWS provider spend much of their short lives collecting.
+    GOGC="400",  # OpenTofu, its provider and Kubernetes spend much time collecting.
 )
 
 # A shell has its background jobs ignore SIGINT, and the programs under test would inherit that.

@@ -25,12 +25,12 @@ SOMEONE_ELSES = {"key": "node-fleet", "value": "m7i", "effect": "NoSchedule"}
 
 
 @pytest.fixture(scope="module")
-def bundle(api_server, tmp_path_factory):
+def bundle(plain_api_server, tmp_path_factory):
     """Every object of the caches and BuildKit, applied under strict validation."""
     rendered = everything_bundle(tmp_path_factory.mktemp("gate"), facts.SANDBOX)
     for module in rendered.select(MODULES):
         for manifest in module.objects:
-            api_server.client.apply(manifest)
+            plain_api_server.client.apply(manifest)
     return rendered
 
 
@@ -72,8 +72,8 @@ class Gate(ExitStack):
 @pytest.mark.parametrize(
     "daemon_set", ["hf-cache-mount-gpu8", "git-cache-warmer", "cache-enforcer"]
 )
-def test_the_taint_stays_until_the_cache_is_ready(api_server, bundle, tmp_path, daemon_set):
-    with Gate(api_server, bundle, daemon_set, tmp_path) as gate:
+def test_the_taint_stays_until_the_cache_is_ready(plain_api_server, bundle, tmp_path, daemon_set):
+    with Gate(plain_api_server, bundle, daemon_set, tmp_path) as gate:
         sidecar = gate.start()
         time.sleep(0.5)
         assert gate.is_tainted()
@@ -85,20 +85,22 @@ def test_the_taint_stays_until_the_cache_is_ready(api_server, bundle, tmp_path, 
         assert sidecar.popen.returncode == 0
 
 
-def test_a_cache_that_stays_down_frees_the_node_at_the_deadline(api_server, bundle, tmp_path):
-    with Gate(api_server, bundle, "git-cache-warmer", tmp_path) as gate:
+def test_a_cache_that_stays_down_frees_the_node_at_the_deadline(plain_api_server, bundle, tmp_path):
+    with Gate(plain_api_server, bundle, "git-cache-warmer", tmp_path) as gate:
         sidecar = gate.start(READY_TIMEOUT_SECONDS="1")
         eventually(lambda: not gate.is_tainted())
         assert "jobs start without this cache" in sidecar.output
 
 
-def test_pypi_cache_restarts_only_when_a_deploy_asks_to_clear_it(api_server, bundle, monkeypatch):
+def test_pypi_cache_restarts_only_when_a_deploy_asks_to_clear_it(
+    plain_api_server, bundle, monkeypatch
+):
     (module,) = bundle.select(["pypi-cache"])
     step = pkgutil.resolve_name(module.actions[-1].function)
-    context = SimpleNamespace(cluster=bundle.cluster, client=api_server.client)
+    context = SimpleNamespace(cluster=bundle.cluster, client=plain_api_server.client)
 
     def restarts():
-        servers = api_server.client.list_objects(kinds.DEPLOYMENT, labels="app=pypi-cache")
+        servers = plain_api_server.client.list_objects(kinds.DEPLOYMENT, labels="app=pypi-cache")
         return [server["metadata"]["generation"] - 1 for server in servers]
 
     monkeypatch.delenv("PYPI_CACHE_CLEAR", raising=False)

@@ -18,10 +18,10 @@ WHO = {"commit": "abc1234", "branch": "main", "user": "u", "cluster": "west"}
 
 
 @pytest.fixture
-def client(api_server):
-    records.ensure_namespace(api_server.client)
-    api_server.client.transport.request("DELETE", kinds.CONFIG_MAP.path("osdc-system"))
-    return api_server.client
+def client(plain_api_server):
+    records.ensure_namespace(plain_api_server.client)
+    plain_api_server.client.transport.request("DELETE", kinds.CONFIG_MAP.path("osdc-system"))
+    return plain_api_server.client
 
 
 def data(client, name):
@@ -71,8 +71,10 @@ def test_an_audit_that_cannot_be_written_only_warns(client, capsys):
     assert capsys.readouterr().err.count("the audit trail lacks") == 2
 
 
-def test_status_and_history_read_the_trail_and_ignore_bad_lines(client, api_server, small_project):
-    command = ("-C", small_project, "--kubeconfig", api_server.kubeconfig)
+def test_status_and_history_read_the_trail_and_ignore_bad_lines(
+    client, plain_api_server, small_project
+):
+    command = ("-C", small_project, "--kubeconfig", plain_api_server.kubeconfig)
     assert "No deploy" in osdc(*command, "deploy-status", "west").stdout
     with audit.recorded(client, "module", "arc", WHO):
         client.patch(
@@ -145,13 +147,13 @@ def test_the_lock_keeps_twenty_and_read_only_mode_prefers_the_commit(client, unp
 
 
 def test_generating_locks_the_image_and_an_outage_changes_nothing(
-    client, api_server, small_project, unpinned, github_server, image_registry
+    client, plain_api_server, small_project, unpinned, github_server, image_registry
 ):
     command = (
         "-C",
         small_project,
         "--kubeconfig",
-        api_server.kubeconfig,
+        plain_api_server.kubeconfig,
         "generate-arc-runners",
         "west",
     )

@@ -80,11 +80,14 @@ def test_the_heaviest_pool_that_fits_launches_and_pods_share_a_node(client):
     assert run(client, "small-1", "weights", "1").startswith("sandbox-weights-xlarge-")
     assert run(client, "small-2", "weights", "1").startswith("sandbox-weights-xlarge-")
     assert run(client, "large", "weights", "6").startswith("sandbox-weights-4xlarge-")
-    claims = nodes(client, "weights", kinds.NODE_CLAIM)
-    assert {c["status"]["nodeName"] for c in claims} == set(
-        map(live.name, nodes(client, "weights"))
-    )
-    assert len(claims) == 2
+    launched = sorted(map(live.name, nodes(client, "weights")))
+    assert len(launched) == 2
+
+    def claimed():
+        claims = nodes(client, "weights", kinds.NODE_CLAIM)
+        return sorted(dig(claim, "status", "nodeName", default="") for claim in claims)
+
+    eventually(lambda: claimed() == launched)
 
 
 def test_a_node_stays_for_its_pools_delay_once_empty_and_then_goes(client):

@@ -2,10 +2,10 @@ import pytest
 
 
 @pytest.fixture
-def compacted(api_server, tmp_path):
+def compacted(plain_api_server, tmp_path):
     """An API server with the compactor's objects and one managed pool, emptied after the test."""
     from tests.support.compactor_cluster import Cluster
 
-    cluster = Cluster(api_server, tmp_path)
+    cluster = Cluster(plain_api_server, tmp_path)
     yield cluster
     cluster.clear()

@@ -57,16 +57,16 @@ def sandbox_in(root, parts="all", *, real_crds=True):
 
 
 @pytest.fixture(scope="module")
-def control_plane(tmp_path_factory):
-    """etcd, the API server, the scheduler and the controllers, with the real CRDs."""
-    with sandbox_in(tmp_path_factory.mktemp("sandbox"), "bare") as sandbox:
+def api_server(tmp_path_factory):
+    """Only etcd and the API server, with the real CRDs. Pods need no ServiceAccount."""
+    with sandbox_in(tmp_path_factory.mktemp("sandbox"), "api-server") as sandbox:
         yield sandbox
 
 
 @pytest.fixture(scope="module")
-def api_server(tmp_path_factory):
-    """Only etcd and the API server, with the real CRDs. Pods need no ServiceAccount."""
-    with sandbox_in(tmp_path_factory.mktemp("sandbox"), "api-server") as sandbox:
+def plain_api_server(tmp_path_factory):
+    """The same with schemaless CRDs, which starts in half the time."""
+    with sandbox_in(tmp_path_factory.mktemp("sandbox"), "api-server", real_crds=False) as sandbox:
         yield sandbox
 
 

@@ -3,8 +3,9 @@ import time
 
 def eventually(condition, seconds=60, what=""):
     """Return the first true result. The limit is generous: it only bounds a failure."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"still not true after {seconds} s: {what or condition}"
-        time.sleep(0.05)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"still not true after {seconds} s: {what or condition}"
+        time.sleep(min(0.05 + waited / 10, 0.3))  # Asking takes CPU from what is awaited.
     return result

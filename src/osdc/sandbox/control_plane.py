@@ -97,7 +97,8 @@ def go_environment() -> dict[str, str]:
     """Return an environment without the user's `ETCD_*`, `KUBE*` and proxy variables."""
     return {
         "PATH": os.environ.get("PATH", os.defpath),
-        "GOGC": "200",  # Half as many collections, for a little more memory.
+        # Half as many collections as Go's default, for a little more memory.
+        "GOGC": os.environ.get("GOGC", "200"),
         "ETCD_UNSUPPORTED_ARCH": "arm64",
     }
 

@@ -180,8 +180,8 @@ def test_eks_is_known_by_its_ipv4_or_ipv6_endpoint(tmp_path, host, expected):
     assert endpoint.from_kubeconfig(path).is_eks == expected
 
 
-def test_the_real_server_tells_an_absent_object_from_an_absent_kind(api_server):
-    client = api_server.client
+def test_the_real_server_tells_an_absent_object_from_an_absent_kind(plain_api_server):
+    client = plain_api_server.client
     assert client.get(kinds.NODE_POOL, "absent") is None
     assert client.delete(kinds.NODE_POOL, "absent", uid="x") is False
     assert client.kind("v1", "ResourceQuota").plural == "resourcequotas"
@@ -191,13 +191,13 @@ def test_the_real_server_tells_an_absent_object_from_an_absent_kind(api_server):
         client.kind("v1", "Widget")
 
 
-def test_in_a_pod_the_service_account_is_used(api_server, tmp_path, monkeypatch):
+def test_in_a_pod_the_service_account_is_used(plain_api_server, tmp_path, monkeypatch):
     with pytest.raises(KubeError, match="not running in a pod"):
         endpoint.in_cluster(tmp_path)
-    api_server.client.apply(
+    plain_api_server.client.apply(
         {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "a"}}
     )
-    config = api_server.account_kubeconfig("a", "default")
+    config = plain_api_server.account_kubeconfig("a", "default")
     cluster = yaml.safe_load(config.read_text())["clusters"][0]["cluster"]
     shutil.copy(config.with_name("token"), tmp_path)
     (tmp_path / "ca.crt").write_bytes(base64.b64decode(cluster["certificate-authority-data"]))

@@ -13,9 +13,9 @@ from tests.support.waiting import eventually
 
 
 @pytest.fixture
-def client(api_server):
-    yield api_server.client
-    api_server.client.delete(kinds.LEASE, "lock", "default")
+def client(plain_api_server):
+    yield plain_api_server.client
+    plain_api_server.client.delete(kinds.LEASE, "lock", "default")
 
 
 def lease(client, identity, seconds=600):

@@ -30,9 +30,9 @@ def harbor(monkeypatch):
 
 
 @pytest.fixture
-def context(api_server, small_project, harbor, image_registry):
-    api_server.namespace(NAMESPACE)
-    api_server.client.transport.request("DELETE", kinds.SECRET.path(NAMESPACE))
+def context(plain_api_server, small_project, harbor, image_registry):
+    plain_api_server.namespace(NAMESPACE)
+    plain_api_server.client.transport.request("DELETE", kinds.SECRET.path(NAMESPACE))
     host = image_registry.host
     block = f"{{harbor_url: '{harbor.url}', registry: '{host}', harbor_image_source: '{host}/up'}}"
     projects.edit(
@@ -43,8 +43,8 @@ def context(api_server, small_project, harbor, image_registry):
         project=project,
         cluster=project.cluster("west"),
         module="harbor",
-        client=api_server.client,
-        kubeconfig=api_server.kubeconfig,
+        client=plain_api_server.client,
+        kubeconfig=plain_api_server.kubeconfig,
         facts=facts.OFFLINE,
         secrets=KEY,
         force=False,

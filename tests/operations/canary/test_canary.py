@@ -222,14 +222,14 @@ def test_the_ecr_image_must_exist_unless_ecr_cannot_say(canary, aws, github_serv
     )
 
 
-def test_a_staging_cluster_is_emptied_first_if_the_operator_agrees(canary, api_server):
+def test_a_staging_cluster_is_emptied_first_if_the_operator_agrees(canary, plain_api_server):
     projects.edit(
         canary.project,
         "clusters.yaml",
         '"region": "us-west-2"',
         '"region": "us-west-2", "recycle_karpenter_nodes": true',
     )
-    client, where = api_server.client, ("--kubeconfig", api_server.kubeconfig)
+    client, where = plain_api_server.client, ("--kubeconfig", plain_api_server.kubeconfig)
     for module in ("arc", "nodepools"):
         assert canary.osdc(*where, "deploy-module", "west", module).exit_code == 0
     spec = {"containers": [{"name": "c", "image": "i"}]}
