@@ -1,6 +1,5 @@
 """Names, and who a cluster is to AWS and GitHub."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -11,10 +10,9 @@ from osdc.model.manifests import dig
 from osdc.modules.arc.settings import FORK_MARK, ArcSettings
 from osdc.modules.arc_runners.resolve import DEFAULT_GROUP, ScaleSet
 from osdc.modules.arc_runners.settings import RunnersSettings
+from osdc.modules.eks.naming import cluster_name_findings
 
 _PREFIX = "runner_name_prefix"
-# `<name>-karpenter-instance-state-change` may have 64 characters.
-_FITS_AWS_NAMES = re.compile(r"[a-z0-9-]{1,32}")
 
 
 def _too_long(scale_set: ScaleSet, origin: Origin, subject: str, fix: str, more: int) -> Finding:
@@ -63,11 +61,7 @@ def names_are_short_enough(survey: Survey) -> Iterator[Finding]:
 
 @each_cluster
 def cluster_names_suit_aws(view: ClusterView) -> Iterator[Finding]:
-    name = view.cluster.name
-    if not _FITS_AWS_NAMES.fullmatch(name):
-        message = f"AWS refuses the S3 bucket or the event rules whose names start with {name}"
-        fix = "use up to 32 characters: lower-case letters, digits and hyphens"
-        yield error("cluster-name", view.cluster.general.origin("cluster_name"), name, message, fix)
+    return cluster_name_findings(view.cluster)
 
 
 def clusters_have_their_own_names(survey: Survey) -> Iterator[Finding]:

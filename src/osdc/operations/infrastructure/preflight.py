@@ -1,6 +1,5 @@
 """What must hold before a deploy changes anything."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -9,6 +8,7 @@ from osdc.clients.aws.api import AwsError, Service
 from osdc.config.project import Cluster, Project
 from osdc.model.findings import Finding
 from osdc.modules.bundle import BASE
+from osdc.modules.eks.naming import cluster_name_findings
 from osdc.modules.eks.settings import BaseSettings
 from osdc.operations.infrastructure import state
 from osdc.operations.infrastructure.github_secret import check_github_secret
@@ -17,8 +17,6 @@ from osdc.operations.infrastructure.state import State
 
 __all__ = ["check_access", "check_aws", "check_github_secret", "reservation_findings"]
 
-# It starts a bucket's name, and an EventBridge rule's, which leaves it 32 of 64 characters.
-_USABLE_NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,31}")
 _MOST_ZONES = 3
 
 
@@ -98,10 +96,7 @@ def _address_findings(cluster: Cluster) -> Iterator[Finding]:
 
 
 def _new_cluster_findings(cluster: Cluster) -> Iterator[Finding]:
-    if not _USABLE_NAME.fullmatch(cluster.name):
-        message = f"AWS would refuse bucket and rule names that start with {cluster.name}"
-        fix = "use up to 32 lower-case letters, digits and hyphens"
-        yield Finding("cluster-name", "error", message, fix, cluster.general.origin("cluster_name"))
+    yield from cluster_name_findings(cluster)
     yield from _address_findings(cluster)
 
 
