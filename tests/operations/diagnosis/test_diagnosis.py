@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
@@ -636,12 +637,14 @@ def test_a_watch_outlives_a_failed_read_and_ends_on_ctrl_c(east, monkeypatch, ou
         real_sleep, rests = time.sleep, []
 
         def rest(seconds):
+            if threading.current_thread() is not threading.main_thread():
+                return real_sleep(seconds)
             rests.append(seconds)
             if len(rests) == 2:
                 east.delete(*binding)
-            if len(rests) >= 6:
+            if len(rests) == 6:
                 raise KeyboardInterrupt
-            real_sleep(seconds)
+            return real_sleep(seconds)
 
         monkeypatch.setattr(time, "sleep", rest)
         result = run("status", "--watch", "--interval", "0.1", "--format", output_format)
