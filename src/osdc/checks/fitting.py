@@ -135,7 +135,7 @@ def larger_type(
 
 def other_fleets(job: Job, offers: Iterable[Offer]) -> list[str]:
     """Return the fleets that would run the job as it is, the smallest node first."""
-    named = instances.catalogue()[job.runner.instance_type]
+    named = job.runner.instance
     found = {}
     for offer in sorted(offers, key=lambda offer: (offer.instance.gpus, offer.instance.vcpu)):
         fleet = fleet_of(offer)

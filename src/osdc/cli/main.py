@@ -11,7 +11,7 @@ import click
 
 import osdc
 from osdc.cli.options import Options
-from osdc.model.errors import OsdcError
+from osdc.model.errors import describe
 
 _SECTIONS = ("Project", "Try it locally", "Deploy", "Operate", "Test", "Capacity", "Agents")
 
@@ -52,9 +52,7 @@ def _message(error: Exception) -> str:
 
     if isinstance(error, FindingsError):
         return "\n".join(map(output.finding_text, error.findings))
-    if isinstance(error, OsdcError | OSError):
-        return f"error: {error}"
-    return f"error: unexpected {type(error).__name__}: {error}\nRun with --debug for a traceback."
+    return f"error: {describe(error)}"
 
 
 @click.group(

@@ -9,6 +9,7 @@ import yaml
 
 from osdc.clients import programs
 from osdc.model.manifests import Manifest
+from osdc.model.yaml_loader import SafeLoader
 
 _QUERY_SECONDS = 120
 _HISTORY_KEPT = 3
@@ -42,7 +43,7 @@ class Revision(NamedTuple):
 
 def _objects(text: str) -> list[Manifest]:
     # Some CRDs hold a bare `=`, which YAML 1.1 gives a type that PyYAML cannot build.
-    loader: Any = type("Loader", (getattr(yaml, "CSafeLoader", yaml.SafeLoader),), {})
+    loader: Any = type("Loader", (SafeLoader,), {})
     loader.add_constructor("tag:yaml.org,2002:value", lambda _loader, node: node.value)
     return [found for found in yaml.load_all(text, loader) if isinstance(found, dict)]
 

@@ -9,12 +9,11 @@ from osdc.config.source import SourceList, SourceMap
 from osdc.config.yaml_errors import MAX_DEPTH, explained, invalid, too_deep
 from osdc.model import wording
 from osdc.model.findings import Finding, Origin
+from osdc.model.yaml_loader import NULLS, SafeLoader
 
 MAX_ALIASED_VALUES = 200_000
 
 _CHARACTERS_PER_VALUE = 64
-_Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_NULLS = {"", "~", "null", "Null", "NULL"}
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _STANDARD_TYPES = {"str", "int", "float", "bool", "null", "map", "seq", "merge"}
 
@@ -28,7 +27,7 @@ class _Value(NamedTuple):
 
 class _Builder:
     def __init__(self, text: str, file: str, problems: list[Finding]) -> None:
-        self._next: Callable[[], Any] = _Parser(text).get_event
+        self._next: Callable[[], Any] = SafeLoader(text).get_event
         self._file = file
         self._problems = problems
         self._anchors: dict[str, _Value] = {}
@@ -52,7 +51,7 @@ class _Builder:
         if event.tag and event.tag.removeprefix(_STANDARD_TAG) not in _STANDARD_TYPES:
             raise invalid(origin, f"the YAML tag {event.tag} is not supported", "remove the tag")
         if isinstance(event, yaml.ScalarEvent):
-            null = event.value in _NULLS and (
+            null = event.value in NULLS and (
                 event.implicit[0] or event.tag == f"{_STANDARD_TAG}null"
             )
             size = 1 + len(event.value) // _CHARACTERS_PER_VALUE

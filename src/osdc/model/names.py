@@ -28,6 +28,7 @@ BASE_NODE_LABELS = {"role": "base-infrastructure"}
 BASE_TAINT = "CriticalAddonsOnly"
 STARTUP_TAINT_PREFIX = "node-init.osdc.io/"
 REFRESH_TAINT = "deploy.osdc.io/refresh-pending"
+DISRUPTED_TAINT = "karpenter.sh/disrupted"
 COMPACTOR_TAINT = "node-compactor.osdc.io/consolidating"
 
 JOB_TEMPLATE_FILE = "job-pod.yaml"

@@ -3,13 +3,12 @@
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KindMissing
-from osdc.model import names, wording
+from osdc.model import wording
 from osdc.model.errors import OsdcError
 from osdc.model.manifests import dig
-from osdc.operations import records
+from osdc.operations import audit, records
 
 _RECORD = "osdc-cluster"
-_AUDIT_LABEL = "app.kubernetes.io/managed-by=osdc-deploy-log"
 
 
 def recorded_id(client: KubeClient) -> str | None:
@@ -17,7 +16,7 @@ def recorded_id(client: KubeClient) -> str | None:
 
 
 def _audited_ids(client: KubeClient) -> set[str]:
-    trail = client.list_objects(kinds.CONFIG_MAP, names.SYSTEM_NAMESPACE, labels=_AUDIT_LABEL)
+    trail = audit.config_maps(client)
     return {cluster for entry in trail if (cluster := dig(entry, "data", "cluster"))}
 
 

@@ -9,8 +9,7 @@ import yaml
 
 from osdc.config import keys
 from osdc.model import yaml_text
-
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+from osdc.model.yaml_loader import SafeLoader
 
 
 def _entry(mapping: Any, key: str) -> tuple[Any, Any] | None:
@@ -71,7 +70,7 @@ def set_aside(text: str, line: int, key: str) -> str:
 
 def set_default(text: str, path: Sequence[str], value: Any) -> str:
     """Return the text with the value at `path`, unless something is there already."""
-    node = next(d for d in yaml.compose_all(text, _Loader) if isinstance(d, yaml.MappingNode))
+    node = next(d for d in yaml.compose_all(text, SafeLoader) if isinstance(d, yaml.MappingNode))
     lines = text.split("\n")
     for depth, key in enumerate(path):
         entry, rest = _entry(node, key), path[depth + 1 :]

@@ -16,6 +16,7 @@ from osdc.clients.kube.errors import KindMissing, KubeError
 from osdc.clients.kube.kinds import Kind
 from osdc.model.errors import OsdcError
 from osdc.model.manifests import Manifest, dig
+from osdc.model.yaml_loader import SafeLoader
 
 CUSTOM_KINDS = [
     kind
@@ -61,7 +62,7 @@ def _without_descriptions(value: Any) -> Any:
 
 def _parse(path: Path, text: bytes) -> list[Manifest]:
     try:
-        documents = list(yaml.load_all(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+        documents = list(yaml.load_all(text, SafeLoader))
     except yaml.YAMLError as error:
         raise OsdcError(f"{path} is not valid YAML: {error}") from error
     return [

@@ -26,7 +26,6 @@ _AILMENTS = frozenset(
     )
 )
 _PASSING = _AILMENTS | {_NOT_READY, "karpenter.sh/unregistered"}
-_LEAVING = "karpenter.sh/disrupted"
 
 
 class _Taints(NamedTuple):
@@ -45,7 +44,7 @@ def _read_taints(taints: tuple[Taint, ...]) -> _Taints:
         for taint in taints
         if taint.key not in _PASSING and not taint.key.startswith(names.STARTUP_TAINT_PREFIX)
     )
-    usable = not (failing or keys & _AILMENTS or _LEAVING in keys)
+    usable = not (failing or keys & _AILMENTS or names.DISRUPTED_TAINT in keys)
     return _Taints(lasting, usable, names.INSTANCE_TYPE in keys)
 
 

@@ -9,10 +9,10 @@ import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from osdc.model import yaml_text
+from osdc.model.yaml_loader import NULLS
 
 _AS_SPACES = str.maketrans("\t\N{NO-BREAK SPACE}", "  ")
 _FIRST_DASH = re.compile(r"(?<![^\r\n])([ \N{NO-BREAK SPACE}]*)-(?=\s)")
-_NULLS = {"", "~", "null", "Null", "NULL"}
 
 
 class NotEditable(Exception):
@@ -97,7 +97,7 @@ class Editor:
                 if isinstance(value, dict) and _merges_in(mapping, key):
                     raise NotEditable
                 absent[key] = value
-            elif isinstance(node, ScalarNode) and node.value in _NULLS and self._uses[node] == 1:
+            elif isinstance(node, ScalarNode) and node.value in NULLS and self._uses[node] == 1:
                 written = " " * (not node.value) + _flow([value])[1:-1]
                 self._edits.append((node.start_mark.index, node.end_mark.index, written))
             elif isinstance(value, dict):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from osdc.checks import fitting
 from osdc.checks.fitting import Job
 from osdc.checks.survey import ClusterView, Fault, each_cluster, error, warning
-from osdc.model import instances, names, resources, scheduling, wording
+from osdc.model import names, resources, scheduling, wording
 from osdc.model.findings import Finding, Origin
 from osdc.model.pools import Offer
 from osdc.model.scheduling import PodShape
@@ -87,8 +87,9 @@ def _barred(job: Job, offer: Offer, offers: list[Offer]) -> Finding:
 def _wrong_architecture(jobs: list[Job], node: Offer, offers: list[Offer]) -> Fault:
     runner = jobs[0].runner
     message = (
-        f"jobs of {_runners(jobs)} are meant for {_arch(jobs[0])} ({runner.instance_type}), "
-        f"but the fleet {runner.fleet} runs them on {node.instance.arch} ({node.instance.name})"
+        f"jobs of {_runners(jobs)} are meant for {runner.instance.arch} "
+        f"({runner.instance_type}), but the fleet {runner.fleet} runs them on "
+        f"{node.instance.arch} ({node.instance.name})"
     )
     fixes = _move(jobs, offers) or ["name a fleet of that architecture in node_fleet"]
     fix = ", or ".join(
@@ -104,19 +105,16 @@ def _open_pool(view: ClusterView, job: Job, node: Offer) -> Fault:
     origin = next(at for m, at in view.own_objects("NodePool") if m["metadata"]["name"] == name)
     message = (
         f"the NodePool {name} has no taint that keeps jobs off, so those of {job.runner.name}, "
-        f"meant for {_arch(job)}, can land on {node.instance.arch} ({node.instance.name})"
+        f"meant for {job.runner.instance.arch}, can land on "
+        f"{node.instance.arch} ({node.instance.name})"
     )
     fix = "give the pool a NoSchedule taint, which only its own pods tolerate"
     return Fault(error("job-architecture", origin, name, message, fix))
 
 
-def _arch(job: Job) -> str:
-    return instances.catalogue()[job.runner.instance_type].arch
-
-
 def foreign_node(job: Job) -> Offer | None:
     """Return a node that the job may land on and whose architecture it is not meant for."""
-    arch = _arch(job)
+    arch = job.runner.instance.arch
     return next((offer for offer in job.allowed if offer.instance.arch != arch), None)
 
 
@@ -157,7 +155,7 @@ def jobs_have_a_fleet(view: ClusterView) -> Iterator[Fault | Finding]:
 def jobs_get_the_gpu_they_name(view: ClusterView) -> Iterator[Fault]:
     for job in view.jobs:
         runner = job.runner
-        named = instances.catalogue()[runner.instance_type].gpu_name
+        named = runner.instance.gpu_name
         others = [offer for offer in job.fitting if offer.instance.gpu_name != named]
         if runner.gpu and named and others:
             instance, spec = others[0].instance, view.pools.get(others[0].pool.name)

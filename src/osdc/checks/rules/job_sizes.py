@@ -24,12 +24,12 @@ from osdc.model.pools import Offer
 from osdc.model.quantities import GI, MI, readable_bytes
 from osdc.model.resources import NOTHING, Resources
 from osdc.model.scheduling import Shortage
+from osdc.modules.arc_runners.definitions import RESOURCE_KEYS
 from osdc.modules.bundle import Bundle
 from osdc.modules.karpenter.settings import KarpenterSettings
 from osdc.modules.nodepools.definitions import Fleet
 
 _OVERHEAD = "vm_memory_overhead_percent"
-_KEYS = {"cpu": "vcpu", "memory": "memory", "disk": "disk_size", "gpu": "gpu"}
 _NOUNS = {
     "cpu": "CPUs",
     "gpu": "GPUs",
@@ -95,7 +95,7 @@ def _lowering(requests: Resources, offer: Offer) -> list[str]:
         value = room // {"cpu": 1000, "memory": GI, "disk": GI}.get(resource, 1)
         if value < (0 if resource == "gpu" else 1):
             return []
-        changes.append(f"{_KEYS[resource]} to {value}{'Gi' * (resource == 'memory')}")
+        changes.append(f"{RESOURCE_KEYS[resource]} to {value}{'Gi' * (resource == 'memory')}")
     return [f"lower {' and '.join(changes)}"]
 
 
@@ -151,7 +151,7 @@ def _one_runner(misfit: _Misfit) -> Finding:
     )
     fixes = [*_lowering(job.pod.requests, offer), *_more_room(misfit, job.pod.requests)]
     fixes += [f"set node_fleet: {f}" for f in fitting.other_fleets(job, misfit.bundle.offers)[:1]]
-    origin = runner.origin(_KEYS.get(shortages[0].cause, "instance_type"))
+    origin = runner.origin(RESOURCE_KEYS.get(shortages[0].cause, "instance_type"))
     fix = ", or ".join(fixes) or "give the fleet a larger instance type"
     return error("job-too-large", origin, runner.name, message, fix)
 
@@ -209,9 +209,7 @@ def jobs_fit(survey: Survey) -> Iterator[Finding]:
 def _on_another_type(bundle: Bundle, job: Job) -> Fault:
     runner, used = job.runner, job.fitting[0]
     named = next((o for o in job.allowed if o.instance.name == runner.instance_type), None)
-    named = named or fitting.imagine(
-        bundle, used, instance=instances.catalogue()[runner.instance_type]
-    )
+    named = named or fitting.imagine(bundle, used, instance=runner.instance)
     rename = f"set instance_type: {used.instance.name}"
     if used.instance.family != runner.fleet and not runner.node_fleet:
         rename += f" and node_fleet: {runner.fleet}"
@@ -232,7 +230,7 @@ def _on_another_type(bundle: Bundle, job: Job) -> Fault:
     )
     smaller = _lowering(job.pod.requests, named) if named in job.allowed else []
     fix = ", or ".join([*smaller, rename])
-    origin = runner.origin(_KEYS.get(shortages[0].cause, "instance_type"))
+    origin = runner.origin(RESOURCE_KEYS.get(shortages[0].cause, "instance_type"))
     return Fault(
         warning("larger-node", origin, runner.name, message, fix), badness=-named.free.memory
     )

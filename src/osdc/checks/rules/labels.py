@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from osdc.checks.survey import ClusterView, Survey, ids_of, note, warning
-from osdc.model import instances, quantities
+from osdc.model import quantities
 from osdc.model.findings import Finding
 from osdc.modules.arc_runners.definitions import Runner
 
@@ -21,7 +21,7 @@ def _broken_promise(runner: Runner) -> Finding | None:
     name = _CONVENTION.search(runner.name)
     if name is None:
         return None
-    instance = instances.catalogue()[runner.instance_type]
+    instance = runner.instance
     gpus = int(name["gpu"] or 1) if name["model"] else 0
     memory = quantities.units(runner.memory) / quantities.GI
     amounts = [

@@ -56,8 +56,10 @@ def from_kubeconfig(path: Path) -> Endpoint:
     """Read the file's current context, or its only one."""
     import yaml
 
+    from osdc.model.yaml_loader import SafeLoader
+
     try:
-        config = yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        config = yaml.load(path.read_bytes(), SafeLoader)
         name = config.get("current-context") or _only(config["contexts"])
         context = _entry(config, "context", name)
         cluster = _entry(config, "cluster", context["cluster"])

@@ -27,6 +27,8 @@ from osdc.model import instances, names
 from osdc.modules.arc_runners.schedule import WarmWindow
 from osdc.modules.arc_runners.settings import FreshMultiplier
 
+RESOURCE_KEYS = {"cpu": "vcpu", "memory": "memory", "disk": "disk_size", "gpu": "gpu"}
+"""The key of a runner that sets each field of `Resources`."""
 DEFAULT_CAP = "default"
 
 
@@ -82,6 +84,10 @@ class Runner(Settings):
     """Replaces the cluster's `scheduler_name`."""
     imex_channels: Line | None = None
     """The job's `NVIDIA_IMEX_CHANNELS`."""
+
+    @property
+    def instance(self) -> instances.InstanceType:
+        return instances.catalogue()[self.instance_type]
 
     @property
     def fleet(self) -> str:

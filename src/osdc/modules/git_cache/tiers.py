@@ -7,8 +7,7 @@ from pathlib import Path
 from osdc import agents
 from osdc.model import names
 from osdc.model.manifests import Manifest
-from osdc.model.selectors import Requirement
-from osdc.modules import config_text, objects, pods
+from osdc.modules import config_text, objects, placement, pods
 from osdc.modules.declaration import asset
 from osdc.modules.git_cache import layout
 from osdc.modules.git_cache.settings import GitCacheSettings
@@ -18,7 +17,6 @@ NAMESPACE = "kube-system"
 CENTRAL = "git-cache-central"
 WARMER = "git-cache-warmer"
 TAINT = "git-cache-not-ready"
-NODES = (Requirement(names.WORKLOAD_TYPE, "In", (names.RUNNER_WORKLOAD, names.BUILDKIT_WORKLOAD)),)
 
 _PROGRAMS = "git-cache-programs"
 _PROGRAMS_PATH = "/opt/programs"
@@ -137,7 +135,7 @@ def warmer(settings: GitCacheSettings) -> Iterator[Manifest]:
         "serviceAccountName": WARMER,
         "priorityClassName": "system-node-critical",
         "tolerations": pods.TOLERATE_EVERYTHING,
-        "affinity": pods.node_affinity(NODES),
+        "affinity": pods.node_affinity(placement.WORKERS),
         "containers": [gate.container(TAINT, settings.startup_timeout_seconds), container],
         "volumes": [_programs_volume(), layout.VOLUME, *gate.volumes(WARMER)],
     }

@@ -7,6 +7,7 @@ from string import Template
 import yaml
 
 from osdc.model.manifests import Manifest
+from osdc.model.yaml_loader import SafeLoader
 from osdc.modules import objects
 from osdc.modules.declaration import asset
 from osdc.modules.monitoring.monitors import API_VERSION
@@ -15,8 +16,7 @@ from osdc.modules.monitoring.settings import MonitoringSettings
 
 @cache
 def _by_module() -> dict[str, list[dict[str, str]]]:
-    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    return dict(yaml.load(asset(__file__, "alerts.yaml"), loader))
+    return dict(yaml.load(asset(__file__, "alerts.yaml"), SafeLoader))
 
 
 def rules(

@@ -11,6 +11,7 @@ from osdc.config import folders, settings, text_files, yaml_reader
 from osdc.config.source import SourceMap
 from osdc.model.findings import Finding, FindingsError, Origin
 from osdc.model.manifests import dig
+from osdc.model.yaml_loader import SafeLoader
 from osdc.modules.declaration import Defined
 
 _TAG = "tag:yaml.org,2002:"
@@ -24,7 +25,7 @@ _SCALARS = {
 }
 
 
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+class _Loader(SafeLoader):  # type: ignore[misc]
     yaml_implicit_resolvers = {
         None: [(_TAG + tag, re.compile(f"(?:{form})$")) for tag, form in _SCALARS.items()]
     }

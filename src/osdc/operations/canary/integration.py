@@ -17,7 +17,7 @@ from osdc.modules.git_cache import layout
 from osdc.modules.git_cache.settings import GitCacheSettings
 from osdc.modules.pypi_cache.settings import PypiCacheSettings
 from osdc.operations.canary import workflow
-from osdc.operations.canary.workflow import Job, Workflows, arch_of, job, script
+from osdc.operations.canary.workflow import Job, Workflows, job, script
 
 Jobs = Iterator[tuple[str, Job]]
 
@@ -63,12 +63,13 @@ def _hardware(cluster: Cluster, scale_sets: Sequence[ScaleSet]) -> Jobs:
     in_production = cluster.id.split("-")[1:2] == ["prod"]
     chosen: dict[str, ScaleSet] = {}
     for scale_set in sorted(scale_sets, key=lambda s: _price(s) if s.runner.gpu else 0):
-        if scale_set.runner.runner_class:
-            kind = "" if in_production else f"{scale_set.runner.runner_class}-{arch_of(scale_set)}"
-        elif scale_set.runner.gpu:
-            kind = "gpu" if scale_set.runner.gpu == 1 else "gpu-multi"
+        runner = scale_set.runner
+        if runner.runner_class:
+            kind = "" if in_production else f"{runner.runner_class}-{runner.instance.arch}"
+        elif runner.gpu:
+            kind = "gpu" if runner.gpu == 1 else "gpu-multi"
         else:
-            kind = f"cpu-{arch_of(scale_set)}-{workflow.promised_isa(scale_set)}".rstrip("-")
+            kind = f"cpu-{runner.instance.arch}-{workflow.promised_isa(scale_set)}".rstrip("-")
         chosen.setdefault(kind.replace(".", "-"), scale_set)
     chosen.pop("", None)
     return ((kind, job(cluster, s, workflow.hardware_step(s))) for kind, s in chosen.items())
@@ -153,7 +154,10 @@ def _builds(cluster: Cluster, small: ScaleSet) -> Jobs:
 def workflows(project: Project, cluster: Cluster, ecr_pull: str | None) -> Workflows:
     scale_sets = workflow.open_scale_sets(project, cluster)
     # Actions run in an Alpine container, such as BuildKit's, on x86 only.
-    small = min(scale_sets, key=lambda s: (bool(s.runner.runner_class), s.runner.gpu, arch_of(s)))
+    small = min(
+        scale_sets,
+        key=lambda s: (bool(s.runner.runner_class), s.runner.gpu, s.runner.instance.arch),
+    )
     jobs = dict([*_hardware(cluster, scale_sets), *_packages(cluster, small)])
     for name, image in (
         ("harbor-pull", "docker.io/library/debian:stable-slim"),

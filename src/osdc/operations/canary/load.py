@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from osdc.capacity.load import files
 from osdc.config.project import Cluster, Project
-from osdc.model import instances, wording
+from osdc.model import wording
 from osdc.model.errors import OsdcError
 from osdc.modules.arc.canary_settings import CanarySettings
 from osdc.modules.arc_runners.resolve import ScaleSet
@@ -19,7 +19,7 @@ _SLOW = "arm64g2"
 
 
 def _eligible(scale_set: ScaleSet) -> bool:
-    gpu = instances.catalogue()[scale_set.runner.instance_type].gpu_name
+    gpu = scale_set.runner.instance.gpu_name
     return not gpu.startswith(_SCARCE_GPUS) and _SLOW not in scale_set.runner.name
 
 

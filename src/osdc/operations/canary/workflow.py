@@ -32,10 +32,6 @@ def open_scale_sets(project: Project, cluster: Cluster) -> list[ScaleSet]:
     return sorted(found, key=lambda s: (s.runner.gpu, s.runner.vcpu, s.label))
 
 
-def arch_of(scale_set: ScaleSet) -> str:
-    return instances.catalogue()[scale_set.runner.instance_type].arch
-
-
 def promised_isa(scale_set: ScaleSet) -> str:
     return next((isa for isa in _CPU_FLAGS if isa in scale_set.runner.name), "")
 
@@ -55,7 +51,7 @@ def hardware_step(scale_set: ScaleSet) -> Job:
     runner = scale_set.runner
     return script(
         "hardware",
-        MACHINE=instances.MACHINES[arch_of(scale_set)],
+        MACHINE=instances.MACHINES[scale_set.runner.instance.arch],
         CPUS=runner.vcpu,
         MEMORY=quantities.units(runner.memory),
         GPUS=runner.gpu,

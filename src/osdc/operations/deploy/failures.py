@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from osdc.model.errors import OsdcError
+from osdc.model.errors import OsdcError, describe
 
 
 @contextmanager
@@ -11,8 +11,5 @@ def named(step: str) -> Iterator[None]:
     """Put the step before any error's text, be it a full disk or a fault of ours."""
     try:
         yield
-    except (OsdcError, OSError) as error:
-        raise OsdcError(f"{step} failed: {error}") from error
     except Exception as error:
-        cause = f"unexpected {type(error).__name__}: {error}"
-        raise OsdcError(f"{step} failed: {cause}\nRun with --debug for a traceback.") from error
+        raise OsdcError(f"{step} failed: {describe(error)}") from error

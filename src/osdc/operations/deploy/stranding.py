@@ -10,6 +10,7 @@ from osdc.clients.kube.errors import KindMissing
 from osdc.model import names, wording
 from osdc.model.errors import OsdcError
 from osdc.model.manifests import Manifest, ObjectKey, dig
+from osdc.model.yaml_loader import SafeLoader
 from osdc.modules.bundle import ModuleBundle
 from osdc.operations.diff.changes import Change
 
@@ -21,7 +22,7 @@ def _fleets_needed(scale_set: Manifest, templates: Mapping[str, str]) -> set[str
     mounted = (
         templates.get(dig(volume, "configMap", "name"), "") for volume in runner.get("volumes", ())
     )
-    jobs = [yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)) for text in mounted]
+    jobs = [yaml.load(text, SafeLoader) for text in mounted]
     pods = [runner, *(dig(job, "spec", default={}) for job in jobs)]
     return {
         t["value"]

@@ -6,7 +6,7 @@ from osdc.clients.kube import kinds
 from osdc.model import times
 from osdc.model.findings import Finding
 from osdc.operations.diagnosis.case import Case
-from osdc.operations.fleet.views import Event, Pod
+from osdc.operations.fleet.views import STARTING, Event, Pod
 
 _PULL_FAILURES = {
     "ErrImagePull",
@@ -16,7 +16,6 @@ _PULL_FAILURES = {
     "RegistryUnavailable",
     "SignatureValidationFailed",
 }
-_PROGRESS = {"", "ContainerCreating", "PodInitializing"}
 _QUIET_START_SECONDS = 60
 
 
@@ -28,7 +27,7 @@ def fault(pod: Pod) -> Finding | None:
     """Return what the pod's own status says is wrong."""
     for container in pod.containers:
         waiting = container.state.waiting
-        if waiting is None or waiting.reason in _PROGRESS:
+        if waiting is None or waiting.reason in STARTING:
             continue
         said = f"{waiting.reason}: {waiting.message}".removesuffix(": ")
         if waiting.reason in _PULL_FAILURES:

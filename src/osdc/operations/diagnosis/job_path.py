@@ -9,6 +9,7 @@ from osdc.model import names, wording
 from osdc.model.findings import Finding
 from osdc.model.manifests import Manifest, dig
 from osdc.model.scheduling import PodShape
+from osdc.model.yaml_loader import SafeLoader
 from osdc.modules.arc_runners.definitions import Runner
 from osdc.operations.diagnosis import admission, containers, placement
 from osdc.operations.diagnosis.case import Case
@@ -140,7 +141,7 @@ def job_stage(case: Case, name: str, scale_set: Manifest) -> Iterator[Step]:
         return
     found = by_name(case.snapshot.hook_config_maps).get(config_map)
     try:
-        template = yaml.load(dig(found, "data", names.JOB_TEMPLATE_FILE), yaml.CSafeLoader)
+        template = yaml.load(dig(found, "data", names.JOB_TEMPLATE_FILE), SafeLoader)
         shape = PodShape.parse(template["spec"])
     except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
         state = "holds no usable job template" if found else "is missing"

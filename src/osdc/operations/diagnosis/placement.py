@@ -9,7 +9,7 @@ from osdc.model.findings import Finding, Origin
 from osdc.model.pools import Offer
 from osdc.model.scheduling import NodeShape, PodShape, Shortage
 from osdc.model.taints import Taint, first_untolerated
-from osdc.modules.arc_runners.definitions import Runner
+from osdc.modules.arc_runners.definitions import RESOURCE_KEYS, Runner
 from osdc.modules.bin_pack_scheduler import module as bin_pack
 from osdc.operations.diagnosis import containers, launching, taint_checks
 from osdc.operations.diagnosis.case import Case
@@ -22,7 +22,6 @@ Step = Finding | str
 _SCHEDULER_SECONDS = 60
 _LAUNCH_SECONDS = 5 * 60
 _KUBERNETES_TAINTS = "node.kubernetes.io/"
-_KEYS = {"cpu": "vcpu", "memory": "memory", "disk": "disk_size", "gpu": "gpu"}
 
 
 class Applicant(NamedTuple):
@@ -212,7 +211,7 @@ def _too_large(case: Case, applicant: Applicant, allowed: list[Offer]) -> Findin
         f"{nearest.pool.name} ({nearest.instance.name}), it "
         + ", and it ".join(map(str, lacks(nearest)))
     )
-    key = _KEYS.get(worst.cause, worst.cause)
+    key = RESOURCE_KEYS.get(worst.cause, worst.cause)
     most = max(0, worst.free)
     whole = {"cpu": most // 1000, "memory": f"{most // quantities.GI}Gi"}.get(
         worst.cause, resources.readable(worst.cause, most)

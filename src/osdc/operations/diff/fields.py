@@ -8,6 +8,7 @@ import yaml
 
 from osdc.model import names
 from osdc.model.manifests import Manifest
+from osdc.model.yaml_loader import SafeLoader
 
 # Set by the server, or by Helm and kubectl for their own use.
 _VOLATILE = {
@@ -88,9 +89,7 @@ def _comparable(manifest: Manifest) -> Manifest:
         data := manifest.get("data") or {}
     ):
         try:
-            template = yaml.load(
-                data[names.JOB_TEMPLATE_FILE], getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-            )
+            template = yaml.load(data[names.JOB_TEMPLATE_FILE], SafeLoader)
         except yaml.YAMLError:
             return content
         content["data"] = {**data, names.JOB_TEMPLATE_FILE: template}

@@ -14,7 +14,7 @@ from osdc.model.findings import Finding, Severity
 from osdc.model.manifests import Manifest, dig
 from osdc.operations.fleet import outages, ownership
 from osdc.operations.fleet.snapshot import Snapshot, being_deleted, by_name, grouped
-from osdc.operations.fleet.views import Pod, since
+from osdc.operations.fleet.views import STARTING, Pod, since
 
 ID_ANNOTATION = "runner-scale-set-id"
 LISTINGS = (
@@ -214,7 +214,7 @@ class _Detector:
         starting = (
             not crashed
             and placed.status != "False"
-            and all(halt.reason in outages.STARTING for halt in halts)
+            and all(halt.reason in STARTING for halt in halts)
             and pod.metadata.age(self._snapshot.now) < _START_SECONDS
         )
         if outages.unplaced(pod):

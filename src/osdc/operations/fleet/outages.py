@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from osdc.model.manifests import Manifest, dig
-from osdc.operations.fleet.views import Pod
+from osdc.operations.fleet.views import STARTING, Pod
 
-STARTING = {"", "ContainerCreating", "PodInitializing"}
 CLUSTER = "<cluster>"
 """Stands for the cluster's id in a fix."""
 

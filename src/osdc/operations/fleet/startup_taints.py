@@ -10,11 +10,11 @@ from osdc.model.manifests import Manifest, ObjectKey, dig
 from osdc.model.pools import Pool
 from osdc.model.scheduling import CORDON, NodeShape, PodShape
 from osdc.operations.fleet.snapshot import being_deleted
-from osdc.operations.fleet.views import DISRUPTED_TAINT, Node
+from osdc.operations.fleet.views import Node
 
 _CLEARED_BY_THEIR_DRIVERS = "/agent-not-ready"
 # These come and go, and DaemonSet pods tolerate most of them unasked.
-_PASSING = ("node.kubernetes.io/", CORDON.key, DISRUPTED_TAINT)
+_PASSING = ("node.kubernetes.io/", CORDON.key, names.DISRUPTED_TAINT)
 
 
 class Remover(NamedTuple):

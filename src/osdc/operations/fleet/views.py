@@ -15,7 +15,8 @@ COMPONENT = "app.kubernetes.io/component"
 SCALE_SET_LABEL = "actions.github.com/scale-set-name"
 RUNNER_POD_LABEL = "runner-pod"
 """On a job's pods, the container hooks name the runner pod that started them."""
-DISRUPTED_TAINT = "karpenter.sh/disrupted"
+STARTING = {"", "ContainerCreating", "PodInitializing"}
+"""The reasons of a waiting container that is on its way."""
 
 _PLACEHOLDER_PRIORITIES = {priorities.JOB_PLACEHOLDER, priorities.RUNNER_PLACEHOLDER}
 
@@ -222,7 +223,7 @@ class Node(Named):
 
     @property
     def leaving(self) -> bool:
-        return bool(self.metadata.deletion_timestamp or self.taint(DISRUPTED_TAINT))
+        return bool(self.metadata.deletion_timestamp or self.taint(names.DISRUPTED_TAINT))
 
     @property
     def shape(self) -> NodeShape:

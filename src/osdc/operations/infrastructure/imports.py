@@ -8,6 +8,7 @@ from typing import Any
 
 from osdc.model.errors import OsdcError
 from osdc.modules.actions import TofuRoot
+from osdc.modules.karpenter.smoke import INTERRUPTIONS
 from osdc.operations.infrastructure.state import Resource, State
 
 Attributes = dict[str, Any]
@@ -37,13 +38,6 @@ _NODE_POLICIES = (
     "AmazonEKS_CNI_Policy",
     "AmazonEC2ContainerRegistryReadOnly",
     "AmazonSSMManagedInstanceCore",
-)
-_KARPENTER_RULES = (
-    "spot-interruption",
-    "rebalance",
-    "instance-state-change",
-    "scheduled-change",
-    "reservation-ending",
 )
 
 
@@ -204,7 +198,7 @@ def _karpenter(found: Matches) -> None:
     found.role_with_policy("controller", "karpenter-controller")
     found.take("aws_sqs_queue.interruptions")
     found.take("aws_sqs_queue_policy.interruptions")
-    for event in _KARPENTER_RULES:
+    for event in INTERRUPTIONS:
         rule = f"{found.variables['cluster_name']}-karpenter-{event}"
         found.take(f'aws_cloudwatch_event_rule.interruptions["{event}"]', name=rule)
         found.take(f'aws_cloudwatch_event_target.interruptions["{event}"]', rule=rule)

@@ -11,7 +11,7 @@ from osdc.model.manifests import Manifest, ObjectKey, dig
 from osdc.model.scheduling import PodShape
 from osdc.modules.smoke import Problem, Skipped, condition
 from osdc.operations.fleet import compactor_taints
-from osdc.operations.fleet.views import Node, Pod, since
+from osdc.operations.fleet.views import STARTING, Node, Pod, since
 from osdc.operations.smoke.reads import Reads
 
 UNSTABLE_NODE_SECONDS = 10 * 60
@@ -24,7 +24,6 @@ _EXCUSING_TAINTS = (
     "node.kubernetes.io/unreachable",
     "node.kubernetes.io/out-of-service",
 )
-_STARTING = {"", "ContainerCreating", "PodInitializing"}
 
 
 class _Host(NamedTuple):
@@ -49,7 +48,7 @@ def fault_of(pod: Pod) -> str:
     """Say what is wrong with a pod, unless it may only be starting."""
     reasons = (c.state.waiting.reason for c in pod.containers if c.state.waiting)
     crashed = not _is_ready(pod) and any(c.restart_count and not c.ready for c in pod.containers)
-    return next((r for r in reasons if r not in _STARTING), "restarting" if crashed else "")
+    return next((r for r in reasons if r not in STARTING), "restarting" if crashed else "")
 
 
 def _is_ready(pod: Pod) -> bool:

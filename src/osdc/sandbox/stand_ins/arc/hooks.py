@@ -6,6 +6,7 @@ from osdc.clients.kube import kinds
 from osdc.model import names
 from osdc.model.errors import OsdcError
 from osdc.model.manifests import Manifest, dig
+from osdc.model.yaml_loader import SafeLoader
 from osdc.sandbox import marks
 from osdc.sandbox.jobs import Job
 from osdc.sandbox.stand_ins import reading
@@ -43,7 +44,7 @@ def _template(world: World, runner_pod: Manifest) -> Manifest:
     if text is None:
         raise OsdcError(f"the hook template {path} is not in the runner pod")
     try:
-        template = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        template = yaml.load(text, SafeLoader)
     except yaml.YAMLError:
         template = None
     if not isinstance(template, dict):
