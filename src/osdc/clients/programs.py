@@ -11,6 +11,7 @@ from osdc.clients import paths, terminal
 from osdc.model.errors import OsdcError
 
 PINS = {
+    "act": "0.2.87",
     "actionlint": "1.7.12",
     "coredns": "1.8.4",
     "crane": "0.21.6",
