@@ -39,9 +39,7 @@ values = st.recursive(
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     """Every built-in module, and a module with a pool and workloads of its own."""
-    root = projects.copy_project(
-        projects.shared("cases", "base"), tmp_path_factory.mktemp("p") / "p"
-    )
+    root = projects.copy_project(projects.SMALL, tmp_path_factory.mktemp("p") / "p")
     affinity = (
         "tolerations: [{key: mine, operator: Exists}]\n      nodeSelector: {role: x}\n      "
         "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: "

@@ -1,4 +1,4 @@
-"""The shared cases, through the command."""
+"""The cases in `tests/cases`, through the command."""
 
 import json
 
@@ -10,10 +10,8 @@ from tests.support import checking, projects
 
 
 def load_cases():
-    folder = projects.REPOSITORY.parent / "shared" / "cases"
-    return [
-        case for path in sorted(folder.glob("*.yaml")) for case in yaml.safe_load(path.read_text())
-    ] or [{"name": "shared cases"}]
+    files = sorted(projects.CASES.glob("*.yaml"))
+    return [case for path in files for case in yaml.safe_load(path.read_text())]
 
 
 def findings(root):
@@ -25,10 +23,9 @@ def findings(root):
 
 @pytest.fixture(scope="module")
 def clean():
-    base = projects.shared("cases", "base")
-    found = findings(base)
+    found = findings(projects.SMALL)
     assert not [finding for finding in found if finding["severity"] == "error"]
-    return {(f["rule"], f["subject"]) for f in found}, projects.render(base).objects
+    return {(f["rule"], f["subject"]) for f in found}, projects.render(projects.SMALL).objects
 
 
 @pytest.mark.parametrize("case", load_cases(), ids=lambda case: case["name"])

@@ -275,7 +275,7 @@ MISTAKES = [
 
 @pytest.fixture(scope="module")
 def known():
-    return set(map(checking.identity, checking.check(projects.shared("cases", "base"))))
+    return set(map(checking.identity, checking.check(projects.SMALL)))
 
 
 def added(root, known):

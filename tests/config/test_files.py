@@ -18,7 +18,7 @@ DEEP_BY_ALIAS = "x-0: &a0 []\n" + "".join(f"x-{n}: &a{n} [*a{n - 1}]\n" for n in
 
 @pytest.fixture(scope="module")
 def clean():
-    return projects.render(projects.shared("cases", "base")).objects
+    return projects.render(projects.SMALL).objects
 
 
 SAVED = {

@@ -30,7 +30,7 @@ ROOTS = {
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
     folder = tmp_path_factory.mktemp("roots")
-    project = projects.copy_project(projects.shared("cases", "base"), folder / "project")
+    project = projects.copy_project(projects.SMALL, folder / "project")
     with_caches(project)
     result = projects.osdc("-C", project, "render", "east", "--out", folder / "out")
     assert result.exit_code == 0, result.stderr

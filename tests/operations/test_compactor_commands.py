@@ -19,7 +19,7 @@ from tests.support.waiting import eventually
 @pytest.fixture(scope="module")
 def deployed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("compacted") / "project"
-    root = projects.copy_project(projects.shared("cases", "base"), folder)
+    root = projects.copy_project(projects.SMALL, folder)
     with sandbox_in(root) as sandbox:
         result = command(sandbox, "deploy", "east", env={"OSDC_CONFIRM": "yes"})
         assert result.exit_code == 0, result.stderr
@@ -63,7 +63,7 @@ def test_missing_rights_fail_the_test_with_the_cause_and_skip_the_rest(deployed,
 
 
 def test_a_deployed_compactor_that_does_not_cycle_fails_the_test(deployed, monkeypatch, tmp_path):
-    root = projects.copy_project(projects.shared("cases", "base"), tmp_path / "project")
+    root = projects.copy_project(projects.SMALL, tmp_path / "project")
     projects.edit(root, "clusters.yaml", "node_compactor:", "node_compactor:\n    dry_run: true")
     monkeypatch.setattr(scenarios, "ALL", ())
     monkeypatch.setattr(run, "_START_SECONDS", 0)
@@ -83,7 +83,7 @@ def test_the_plan_says_what_would_change_and_why_and_writes_nothing(deployed, tm
     assert "manages no node" in command(deployed, "compactor", "plan", "east").stdout
 
     # Under a label of its own, the pool is hidden from the compactor that runs.
-    root = projects.copy_project(projects.shared("cases", "base"), tmp_path / "project")
+    root = projects.copy_project(projects.SMALL, tmp_path / "project")
     block = "node_compactor:\n    nodepool_label: acme.io/ours\n    dry_run: true"
     projects.edit(root, "clusters.yaml", "node_compactor:", block)
     arguments = ("-C", root, "--kubeconfig", deployed.kubeconfig, "compactor", "plan", "east")

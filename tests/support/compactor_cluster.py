@@ -29,7 +29,7 @@ OUR_TAINT = {"key": names.COMPACTOR_TAINT, "value": "true", "effect": "NoSchedul
 
 
 def rendered():
-    bundle = projects.render(projects.shared("cases", "base"))
+    bundle = projects.render(projects.SMALL)
     return bundle.select([scope.NAME])[0].objects
 
 

@@ -39,5 +39,5 @@ def enable_everything(root, **blocks):
 
 def everything_bundle(folder, facts=OFFLINE, **blocks):
     """Render `east` of a new copy of the small project, with every module on."""
-    root = projects.copy_project(projects.shared("cases", "base"), folder / "project")
+    root = projects.copy_project(projects.SMALL, folder / "project")
     return projects.render(enable_everything(root, **blocks), facts=facts)

@@ -7,7 +7,7 @@ from tests.support import projects
 @pytest.fixture
 def small_project(tmp_path):
     """An editable copy of a valid project with the clusters `east` and `west`."""
-    return projects.copy_project(projects.shared("cases", "base"), tmp_path / "project")
+    return projects.copy_project(projects.SMALL, tmp_path / "project")
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,17 @@ from osdc.modules import registry, rendering
 from osdc.modules.facts import OFFLINE
 
 REPOSITORY = Path(__file__).parents[2]
+CASES = REPOSITORY / "tests" / "cases"
+SMALL = CASES / "base"
+"""A valid project with the clusters `east` and `west`. Copy it before you change it."""
+SHARED = REPOSITORY.parent / "shared"
+"""Other people's files, which are not in the repository. Most checkouts lack this folder."""
+_SHARED_CONTENT = {
+    "crds": "the real CRDs",
+    "data": "EC2's prices and PyTorch's load",
+    "pytorch-fleet": "PyTorch's fleet",
+    "pytorch-fleet-expected": "what PyTorch's implementation makes of its fleet",
+}
 
 
 def missing(reason):
@@ -22,11 +33,10 @@ def missing(reason):
 
 
 def shared(*parts):
-    """Return a path in `../shared`. Without it a test skips, or fails under CI."""
-    path = REPOSITORY.parent.joinpath("shared", *parts)
-    if not path.exists():
-        missing(f"{path} is missing")
-    return path
+    """Return a path in `../shared`, or skip the test. The coverage gate must not rest on it."""
+    if not (SHARED / parts[0]).exists():
+        pytest.skip(f"needs {_SHARED_CONTENT[parts[0]]}, in ../shared/{parts[0]}")
+    return SHARED.joinpath(*parts)
 
 
 def expected(name):
@@ -35,7 +45,7 @@ def expected(name):
 
 
 def copy_project(source, destination):
-    """Copy a read-only project folder so that a test can edit it."""
+    """Copy a project folder, which may be read-only, so that a test can edit it."""
     shutil.copytree(source, destination, copy_function=shutil.copyfile)
     for folder in (destination, *filter(Path.is_dir, destination.rglob("*"))):
         folder.chmod(0o755)

@@ -14,7 +14,7 @@ _ACCESS = {"ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleB
 
 
 def render_everything(folder, **blocks):
-    root = projects.copy_project(projects.shared("cases", "base"), folder / "project")
+    root = projects.copy_project(projects.SMALL, folder / "project")
     return projects.render(enable_everything(root, **blocks), facts=SANDBOX)
 
 

@@ -11,6 +11,9 @@ from osdc.sandbox.control_plane import API_SERVER
 from tests.support import projects
 from tests.support.waiting import eventually
 
+REAL_CRDS = projects.SHARED / "crds"
+"""Used where the folder exists. A test that cannot do without asks `projects.shared` for it."""
+
 
 class Sandbox:
     """`osdc -C <root> --sandbox ...` and `osdc --kubeconfig <kubeconfig> ...` reach it."""
@@ -51,7 +54,7 @@ class Sandbox:
 @contextmanager
 def sandbox_in(root, parts="all", *, real_crds=True):
     """Run a sandbox in a project folder. `parts` is `all`, `bare` or `api-server`."""
-    crds = projects.shared("crds") if real_crds else None
+    crds = REAL_CRDS if real_crds and REAL_CRDS.exists() else None
     with lifecycle.temporary(root, parts, crds) as plane, plane.connect() as client:
         yield Sandbox(plane, client, parts != "api-server")
 

@@ -292,7 +292,7 @@ def deployed(folder, parts="api-server", modules="karpenter, arc, nodepools, arc
     # Imported late, as pytest must be the first to import a plugin.
     from tests.support.sandbox_fixtures import sandbox_in
 
-    root = projects.copy_project(projects.shared("cases", "base"), folder / "project")
+    root = projects.copy_project(projects.SMALL, folder / "project")
     listed = "karpenter, arc, nodepools, arc-runners, keda, buildkit"
     projects.edit(root, "clusters.yaml", listed, modules)
     with sandbox_in(root, parts) as sandbox:

@@ -175,7 +175,7 @@ def assert_agents_start_from(image, image_registry, scratch):
     )
     site = scratch / f"image/usr/local/lib/python{PYTHON}/site-packages"
     everything = projects.render(
-        enable_everything(projects.copy_project(projects.shared("cases", "base"), scratch / "all"))
+        enable_everything(projects.copy_project(projects.SMALL, scratch / "all"))
     )
     pods = [template["spec"] for template in map(pod_template, everything.objects) if template]
     containers = [c for pod in pods for c in (*pod.get("initContainers", ()), *pod["containers"])]

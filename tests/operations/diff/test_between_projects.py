@@ -19,7 +19,7 @@ def diff(small_project):
             "diff",
             "east",
             "--against",
-            projects.shared("cases", "base"),
+            projects.SMALL,
             *arguments,
         )
 
@@ -186,9 +186,7 @@ def test_a_git_ref_is_read_without_touching_the_work_tree(small_project, git):
 
 def test_errors_of_the_other_project_are_said_to_be_its(small_project):
     projects.edit(small_project, "runners/small.yaml", "32Gi", "32")
-    result = osdc(
-        "-C", projects.shared("cases", "base"), "diff", "east", "--against", small_project
-    )
+    result = osdc("-C", projects.SMALL, "diff", "east", "--against", small_project)
     assert (result.exit_code, f"the project at {small_project} has errors" in result.stderr) == (
         1,
         True,
@@ -278,7 +276,7 @@ def test_the_code_of_an_own_module_is_compared(small_project, tmp_path):
 
 def test_the_change_that_mends_an_error_has_a_diff(small_project):
     projects.edit(small_project, "runners/a100.yaml", "east", "eats")
-    command = ("-C", projects.shared("cases", "base"), "diff", "east", "--against")
+    command = ("-C", projects.SMALL, "diff", "east", "--against")
     assert "spec.maxRunners: 8 -> 16" in osdc(*command, small_project).stdout
     assert "has no clusters.yaml" in osdc(*command, small_project / "modules").stderr
 

@@ -29,7 +29,7 @@ def apply(folder, name):
 @pytest.fixture(scope="module")
 def folder(module_aws, tmp_path_factory):
     root = tmp_path_factory.mktemp("life") / "project"
-    projects.copy_project(projects.shared("cases", "base"), root)
+    projects.copy_project(projects.SMALL, root)
     set_base(root, "nat_gateway_addresses: 2", "base_node_count: 3")
     admins = "    access_config: {cluster_admin_role_names: [ops]}\n    base:"
     projects.edit(root, "clusters.yaml", "    base:", admins)
@@ -102,7 +102,7 @@ def test_a_second_plan_has_no_changes(outputs, folder):
 
 
 def test_a_plan_that_replaces_the_cluster_is_refused(outputs, folder, tmp_path):
-    changed = projects.copy_project(projects.shared("cases", "base"), tmp_path / "changed")
+    changed = projects.copy_project(projects.SMALL, tmp_path / "changed")
     projects.edit(changed, "clusters.yaml", NAME, "acme-ci-renamed")
     before = state.read(east(folder)[1], "base").content
     with pytest.raises(OsdcError, match=r"replace the cluster.*replace a bucket.*--allow-destroy"):

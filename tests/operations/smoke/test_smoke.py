@@ -64,9 +64,7 @@ def record_sample_facts(target, project):
 
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
-    root = projects.copy_project(
-        projects.shared("cases", "base"), tmp_path_factory.mktemp("smoke") / "p"
-    )
+    root = projects.copy_project(projects.SMALL, tmp_path_factory.mktemp("smoke") / "p")
     with scripted_server() as store, sandbox_in(root, real_crds=False) as sandbox:
         enable_everything(
             root,
