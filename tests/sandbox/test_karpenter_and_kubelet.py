@@ -171,6 +171,32 @@ def test_a_startup_taint_stays_until_a_pod_that_clears_it_runs(client):
     assert [taint["key"] for taint in node["spec"]["taints"]] == [names.FLEET]
 
 
+@pytest.mark.parametrize(("family", "returns"), [("Custom", True), ("AL2023", False)])
+def test_registration_puts_back_a_startup_taint_that_went_too_soon(client, family, returns):
+    fleet, key = f"early-{family.lower()}", "example.com/early"
+    client.apply(objects.manifest(*kinds.NODE_CLASS[:2], fleet, spec={"amiFamily": family}))
+    held = pool(fleet, startup=[key], node_class=fleet)
+    held["metadata"]["annotations"] = {marks.UNREGISTERED: ""}
+    client.apply(held)
+    client.create(live.pod(fleet, **placement(fleet)))
+    (node,) = eventually(lambda: nodes(client, fleet))
+
+    def keys():
+        (found,) = nodes(client, fleet)
+        return [taint["key"] for taint in found["spec"]["taints"]]
+
+    eventually(lambda: keys() == [names.FLEET, key, "karpenter.sh/unregistered"])
+    client.patch(kinds.NODE, live.name(node), [{"op": "remove", "path": "/spec/taints/1"}])
+    passes(client, fleet)
+    assert keys() == [names.FLEET, "karpenter.sh/unregistered"]
+
+    client.apply(pool(fleet, startup=[key], node_class=fleet))
+
+    eventually(lambda: "karpenter.sh/unregistered" not in keys())
+    assert keys() == [names.FLEET, *[key] * returns]
+    client.delete(kinds.POD, fleet, "default")
+
+
 def test_a_foreign_taint_gets_a_pending_pod_a_new_node(client):
     client.apply(pool("tainted"))
     first = run(client, "before", "tainted", "1")

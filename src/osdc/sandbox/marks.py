@@ -9,6 +9,8 @@ RUN_SECONDS = "sandbox.osdc.io/run-seconds"
 """On a pod: succeed after so long."""
 CRASH = "sandbox.osdc.io/crash"
 """On a pod: crash again and again, with this message."""
+UNREGISTERED = "sandbox.osdc.io/unregistered"
+"""On a NodePool: its new nodes join, but Karpenter does not register them yet."""
 MEMORY_MODEL = "sandbox.osdc.io/memory-model"
 """On Karpenter's Deployment: a `MemoryModel` as JSON, for what its chart and EC2 would know."""
 

@@ -123,6 +123,37 @@ def test_a_key_goes_with_all_its_effects_and_a_second_run_writes_nothing(sandbox
     assert sandbox.client.get(kinds.NODE, "twice") == after
 
 
+POOL = {"karpenter.sh/nodepool": "a"}
+UNREGISTERED = taint("karpenter.sh/unregistered", "NoExecute")
+
+
+@pytest.mark.parametrize(
+    ("name", "labels", "taints"),
+    [
+        ("joined", POOL, [taint(KEY), UNREGISTERED]),
+        ("unlabelled", {}, [UNREGISTERED]),
+        ("untainted", POOL, []),
+    ],
+)
+def test_it_waits_for_karpenter_to_register_the_node(sandbox, monkeypatch, name, labels, taints):
+    node = objects.manifest("v1", "Node", name, labels=labels, spec={"taints": taints})
+    sandbox.client.create(node)
+    set_environment(monkeypatch, pod_environment(sandbox, "registry-mirror-config", name))
+    pauses = []
+
+    def sleep(seconds):
+        pauses.append(seconds)
+        assert taints_of(sandbox, name) == taints
+        if len(pauses) == 10:
+            registered = {"labels": {**POOL, "karpenter.sh/registered": "true"}}
+            change = {"metadata": registered, "spec": {"taints": [taint(KEY)]}}
+            sandbox.client.patch(kinds.NODE, name, change)
+
+    taint_remover.remove_taint(name, KEY, sleep)
+    assert (len(pauses), pauses[0], pauses[-1]) == (10, 0.5, 5)
+    assert taints_of(sandbox, name) == []
+
+
 def test_an_account_without_the_role_fails_and_says_why(sandbox, monkeypatch, capsys):
     sandbox.client.apply(objects.service_account("nobody", "kube-system"))
     create_node(sandbox, "guarded", [taint(KEY)])
@@ -136,8 +167,8 @@ def test_it_outlasts_outages_throttling_and_a_rotated_token(tmp_path, monkeypatc
     pki.create(tmp_path)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(tmp_path / "server.crt", tmp_path / "server.key")
-    tainted = (200, json.dumps({"spec": {"taints": [taint(KEY)]}}).encode())
-    clean = (200, b'{"spec": {}}')
+    tainted = (200, json.dumps({"metadata": {}, "spec": {"taints": [taint(KEY)]}}).encode())
+    clean = (200, b'{"metadata": {}, "spec": {}}')
     script = [HANG_UP, 503, tainted, 429, (200, b"{"), 401, tainted, 409, tainted, clean]
     pauses = []
 

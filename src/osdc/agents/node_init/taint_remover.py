@@ -20,6 +20,7 @@ SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 TIMEOUT_SECONDS = 15
 OUTAGE_PAUSES = (5, 10, 30)
 LONGEST_RACE_PAUSE = 5.0
+REGISTRATION_PAUSES = (0.5, 0.5, 1, 1, 2, 2, 5)
 
 # A rival moved the taint (422) or wrote the node (409), or our token was just rotated (401).
 _RACES = (401, 409, 422)
@@ -31,8 +32,24 @@ class Refused(Exception):
         self.status = status
 
 
-def _request(method: str, node: str, patch: object = None) -> list[dict[str, Any]]:
-    """Read or patch the node, and return its taints."""
+class Unregistered(Exception):
+    """Karpenter may copy the startup taints to the node again when it registers it."""
+
+
+def _taint_keys(node: dict[str, Any]) -> list[str]:
+    return [taint["key"] for taint in node["spec"].get("taints") or ()]
+
+
+def awaits_registration(node: dict[str, Any]) -> bool:
+    """Never true of a node that is not Karpenter's. Custom user data may lack the taint."""
+    labels = node["metadata"].get("labels") or {}
+    return "karpenter.sh/unregistered" in _taint_keys(node) or (
+        "karpenter.sh/nodepool" in labels and "karpenter.sh/registered" not in labels
+    )
+
+
+def _request(method: str, node: str, patch: object = None) -> dict[str, Any]:
+    """Read or patch the node, and return it."""
     folder = Path(os.environ.get("SERVICE_ACCOUNT_DIR", SERVICE_ACCOUNT))
     tls = ssl.create_default_context(cafile=str(folder / "ca.crt"))
     tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # The authorities of older EKS clusters fail it.
@@ -55,27 +72,35 @@ def _request(method: str, node: str, patch: object = None) -> list[dict[str, Any
         connection.close()
     if response.status != 200:
         raise Refused(response.status, answer[:400].decode(errors="replace"))
-    return list(json.loads(answer)["spec"].get("taints") or ())
+    return dict(json.loads(answer))
 
 
 def _attempt(node: str, key: str) -> None:
+    found = _request("GET", node)
+    if awaits_registration(found):
+        raise Unregistered
     # Others edit the list at the same time, so remove one element, and only if it is still ours.
-    keys = [taint["key"] for taint in _request("GET", node)]
+    keys = _taint_keys(found)
     while key in keys:
         path = f"/spec/taints/{keys.index(key)}"
         patch = [
             {"op": "test", "path": f"{path}/key", "value": key},
             {"op": "remove", "path": path},
         ]
-        keys = [taint["key"] for taint in _request("PATCH", node, patch)]
+        keys = _taint_keys(_request("PATCH", node, patch))
 
 
 def remove_taint(node: str, key: str, sleep: Callable[[float], None] = time.sleep) -> None:
-    """Return once the taint is gone. Only a refusal that waiting cannot cure raises."""
-    races = outages = 0
+    """Return once the taint is gone for good. Only a refusal that waiting cannot cure raises."""
+    races = outages = waits = 0
     while True:
         try:
             return _attempt(node, key)
+        except Unregistered:
+            if not waits:
+                print(f"waiting for Karpenter to register {node}", file=sys.stderr)
+            pause = REGISTRATION_PAUSES[min(waits, len(REGISTRATION_PAUSES) - 1)]
+            waits += 1
         except (Refused, OSError, http.client.HTTPException, json.JSONDecodeError) as error:
             status = error.status if isinstance(error, Refused) else 503
             if status in _RACES:

@@ -121,13 +121,17 @@ class Karpenter:
             self._disruption.drain(machine)
             return
         if machine.node is None:
-            machine.node = world.create(machines.new_node(claim))
+            machine.node = self._boot(claim)
+        node_pool, usable = world.get(kinds.NODE_POOL, machine.pool), self._usable.get(machine.pool)
+        if not machine.registered:
+            if node_pool and marks.UNREGISTERED in reading.annotations(node_pool):
+                return
+            machine.node = world.patch(machine.node, machines.registration(claim, machine.node))
         if not machine.initialized and not machine.startup_taints:
             change = {"metadata": {"labels": {machines.INITIALIZED: "true"}}}
             machine.node = world.patch(machine.node, change)
         states = dict.fromkeys(("Launched", "Registered"), True)
         states |= dict.fromkeys(("Initialized", "Ready"), machine.initialized)
-        node_pool, usable = world.get(kinds.NODE_POOL, machine.pool), self._usable.get(machine.pool)
         if node_pool and usable and machines.drifted(claim, node_pool, usable.hashes):
             states["Drifted"] = True
         status = {
@@ -135,6 +139,10 @@ class Karpenter:
             "conditions": _conditions(claim, **states),
         }
         machine.claim = world.set_status(claim, status)
+
+    def _boot(self, claim: Manifest) -> Manifest:
+        node_class = self._world.get(kinds.NODE_CLASS, dig(claim, "spec", "nodeClassRef", "name"))
+        return self._world.create(machines.new_node(claim, node_class))
 
     def _memory(self) -> MemoryModel:
         deployment = self._world.get(kinds.DEPLOYMENT, *_DEPLOYMENT) or {}
@@ -183,7 +191,7 @@ class Karpenter:
                 "capacity": machines.capacity(offer, memory.real(offer.instance)).to_quantities(),
                 "allocatable": offer.node.allocatable.to_quantities(),
             }
-            node = world.create(machines.new_node(world.set_status(claim, status)))
+            node = self._boot(world.set_status(claim, status))
             instance_type = reading.labels(node)[names.KUBERNETES_INSTANCE_TYPE]
             log.info("Karpenter: launched %s (%s)", reading.name(node), instance_type)
 

@@ -9,12 +9,16 @@ from osdc.model import names, pools, selectors
 from osdc.model.manifests import Manifest, dig
 from osdc.model.pools import Offer
 from osdc.model.resources import Resources
+from osdc.model.taints import Taint
 from osdc.modules import objects
 from osdc.sandbox.stand_ins import reading
 
 FINALIZER = "karpenter.sh/termination"
 INITIALIZED = "karpenter.sh/initialized"
+UNREGISTERED = Taint("karpenter.sh/unregistered", effect="NoExecute")
 
+_REGISTERED = "karpenter.sh/registered"
+_DO_NOT_SYNC_TAINTS = "karpenter.sh/do-not-sync-taints"
 _NAME = "karpenter"
 _POOL_HASH = "karpenter.sh/nodepool-hash"
 _CLASS_HASH = "karpenter.k8s.aws/ec2nodeclass-hash"
@@ -35,6 +39,10 @@ class Machine:
     @property
     def leaving(self) -> bool:
         return reading.deleting(self.claim) or bool(self.node and reading.deleting(self.node))
+
+    @property
+    def registered(self) -> bool:
+        return bool(self.node and _REGISTERED in reading.labels(self.node))
 
     @property
     def initialized(self) -> bool:
@@ -101,21 +109,21 @@ def new_claim(offer: Offer, node_pool: Manifest, digests: dict[str, str]) -> Man
     )
 
 
-def new_node(claim: Manifest) -> Manifest:
-    name, spec, status = node_name(claim), claim["spec"], claim["status"]
-    registered = {"karpenter.sh/registered": "true", "kubernetes.io/hostname": name}
-    metadata = {
-        "name": name,
-        "labels": reading.labels(claim) | registered,
-        "annotations": reading.annotations(claim),
-        "finalizers": [FINALIZER],
-    }
-    taints = [*spec.get("taints", ()), *spec.get("startupTaints", ())]
+def _taints(claim: Manifest) -> list[Manifest]:
+    return [*claim["spec"].get("taints", ()), *claim["spec"].get("startupTaints", ())]
+
+
+def new_node(claim: Manifest, node_class: Manifest | None) -> Manifest:
+    """Build the Node as its kubelet creates it, before Karpenter has seen it."""
+    name, status = node_name(claim), claim["status"]
+    labels = reading.labels(claim) | {"kubernetes.io/hostname": name}
+    if dig(node_class, "spec", "amiFamily") != "Custom":
+        labels[_DO_NOT_SYNC_TAINTS] = "true"
+    taints = [*_taints(claim), UNREGISTERED.to_manifest()]
     return reading.made_by(
         _NAME,
         kinds.NODE,
-        metadata,
-        parent=claim,
+        {"name": name, "labels": labels},
         spec={"providerID": status["providerID"], "taints": taints},
         status={
             "capacity": status["capacity"],
@@ -124,3 +132,18 @@ def new_node(claim: Manifest) -> Manifest:
             "nodeInfo": {"kubeletVersion": "stand-in", "osImage": "osdc sandbox"},
         },
     )
+
+
+def registration(claim: Manifest, node: Manifest) -> Manifest:
+    """Build the patch that registers a node. It may put back startup taints that have gone."""
+    taints = [t for t in dig(node, "spec", "taints", default=()) if t["key"] != UNREGISTERED.key]
+    if reading.labels(node).get(_DO_NOT_SYNC_TAINTS) != "true":
+        present = {(taint["key"], taint["effect"]) for taint in taints}
+        taints += [t for t in _taints(claim) if (t["key"], t["effect"]) not in present]
+    metadata = {
+        "resourceVersion": node["metadata"]["resourceVersion"],
+        "labels": reading.labels(claim) | {_REGISTERED: "true"},
+        "annotations": reading.annotations(claim),
+        "finalizers": [*node["metadata"].get("finalizers", ()), FINALIZER],
+    }
+    return reading.made_by(_NAME, kinds.NODE, metadata, parent=claim, spec={"taints": taints})

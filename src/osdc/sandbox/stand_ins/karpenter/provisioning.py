@@ -10,7 +10,7 @@ from osdc.model.pools import Offer
 from osdc.model.resources import NOTHING, Resources
 from osdc.model.scheduling import NodeShape, PodShape
 from osdc.sandbox.stand_ins import kubelet, reading
-from osdc.sandbox.stand_ins.karpenter.machines import Machine
+from osdc.sandbox.stand_ins.karpenter.machines import UNREGISTERED, Machine
 from osdc.sandbox.stand_ins.world import SLOW_START, Obstacle
 
 _LAUNCHING = Obstacle("a node is starting", lasting=False)
@@ -54,6 +54,8 @@ def _start_obstacle(
     machine: Machine, templates: Sequence[Manifest], hindered: Mapping[str, Obstacle]
 ) -> Obstacle:
     """Say what keeps a new node from ever losing a startup taint, if something does."""
+    if not machine.registered:
+        return Obstacle("Karpenter has not registered its node", doubt_seconds=SLOW_START)
     for key in machine.startup_taints:
         if not any(key in kubelet.taints_cleared_by(template) for template in templates):
             return Obstacle(f"its node keeps the startup taint {key}, which no DaemonSet clears")
@@ -80,7 +82,8 @@ def room_on(
     used = used.plus(_requests(pod for pod in live if not reading.is_daemon(pod)))
     if machine is None or machine.initialized:
         return Room(shape, used, None)
-    lasting = tuple(taint for taint in shape.taints if taint.key not in machine.startup_taints)
+    passing = {UNREGISTERED.key, *machine.startup_taints}
+    lasting = tuple(taint for taint in shape.taints if taint.key not in passing)
     obstacle = _start_obstacle(machine, [template for _, template in landing], hindered)
     return Room(shape._replace(taints=lasting), used, obstacle)
 
