@@ -129,6 +129,9 @@ class Runtime:
     def images_in_use(self):
         return {"used", "named:tag"}
 
+    def pause_image(self):
+        return "pause:tag"
+
     def remove_image(self, image_id):
         if image_id == "stuck":
             raise GrpcError("refused")

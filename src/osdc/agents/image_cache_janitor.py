@@ -67,12 +67,12 @@ class Janitor:
         self._last_cycle.set_to_current_time()
 
     def _evict(self, images: list[Image]) -> None:
-        size = _total(images)
+        size, pause = _total(images), self._runtime.pause_image()
         for image in sorted(images, key=lambda image: -image.size):
             if size <= self._target:
                 return
             # containerd removes an image from under its containers, and a removal can take minutes.
-            if image.pinned or self._runtime.images_in_use() & {image.id, *image.names}:
+            if image.pinned or {pause, *self._runtime.images_in_use()} & {image.id, *image.names}:
                 continue
             name = (*image.names, image.id)[0]
             try:

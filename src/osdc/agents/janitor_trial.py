@@ -49,6 +49,9 @@ class _Fenced(ContainerRuntime):
     def images_in_use(self) -> set[str]:
         return self._runtime.images_in_use()
 
+    def pause_image(self) -> str:
+        return self._runtime.pause_image()
+
     def remove_image(self, image_id: str) -> None:
         self.asked.append(image_id)
         if image_id in self._own:
@@ -100,7 +103,7 @@ def _verdicts(runtime: ContainerRuntime, own: list[Image]) -> Iterator[Verdict]:
 
 def trial(runtime: ContainerRuntime, names: Sequence[str]) -> dict[str, Verdict]:
     def spare() -> list[Image]:
-        used = runtime.images_in_use()
+        used = {runtime.pause_image(), *runtime.images_in_use()}
         ours = (image for image in runtime.images() if pulled & {image.id, *image.names})
         return [image for image in ours if not image.pinned and not _is_used(image, used)]
 

@@ -1,5 +1,6 @@
 """A node's container runtime, through the Container Runtime Interface (`runtime.v1`)."""
 
+import json
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,9 @@ from osdc.clients import grpc
 _LISTED = _SPEC = _SPEC_NAME = _PULLED_REF = 1
 _IMAGE_ID, _IMAGE_TAGS, _IMAGE_DIGESTS, _IMAGE_SIZE, _IMAGE_PINNED = 1, 2, 3, 4, 8
 _CONTAINER_SPEC, _CONTAINER_IMAGE_REF, _CONTAINER_IMAGE_ID = 4, 5, 10
+_SANDBOX_ID, _SANDBOX_CREATED_AT, _SANDBOX_INFO = 1, 4, 2
+_MAP_KEY, _MAP_VALUE = 1, 2
+_VERBOSE = bytes([2 << 3, True])
 
 
 class Image(NamedTuple):
@@ -44,6 +48,27 @@ class ContainerRuntime:
             for spec in fields[_CONTAINER_SPEC]:
                 used += grpc.decode_fields(spec)[_SPEC_NAME]
         return {name.decode() for name in used}
+
+    def pause_image(self) -> str:
+        """Return the name of the image that holds the newest pod's namespaces, if there is a pod.
+
+        No listed container refers to it, and not every containerd pins it.
+        """
+        pods = list(map(grpc.decode_fields, self._list("RuntimeService/ListPodSandbox")))
+        for pod in sorted(pods, key=lambda pod: pod[_SANDBOX_CREATED_AT], reverse=True):
+            request = grpc.encode_field(_SANDBOX_ID, pod[_SANDBOX_ID][0]) + _VERBOSE
+            try:
+                status = grpc.decode_fields(self._call("RuntimeService/PodSandboxStatus", request))
+            except grpc.GrpcError:
+                continue  # The pod has gone meanwhile.
+            for entry in map(grpc.decode_fields, status[_SANDBOX_INFO]):
+                if entry[_MAP_KEY] == [b"info"] and (
+                    name := json.loads(entry[_MAP_VALUE][0]).get("image")
+                ):
+                    return str(name)
+        if pods:
+            raise grpc.GrpcError(f"{self._socket} does not tell which image is the pause image")
+        return ""
 
     def pull_image(self, name: str) -> str:
         """Return the id of the image."""

@@ -1,6 +1,6 @@
 """One unary gRPC call over a Unix socket, and as much of protobuf as the CRI needs.
 
-grpcio and generated stubs would be the largest part of the agent image, for three calls.
+grpcio and generated stubs would be the largest part of the agent image, for a few calls.
 """
 
 import socket
