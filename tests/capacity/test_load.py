@@ -178,9 +178,20 @@ def test_own_prices_lie_over_the_dated_list(saved):
             prices.read_prices(saved(f"instance_type,usd_per_hour\n{rows}\n"))
 
 
-@pytest.mark.parametrize("seed", [0, 7])
-def test_a_made_up_day_has_each_runners_jobs_and_comes_near_its_peak(seed):
-    counts = read_load(projects.shared("data", "pytorch-load.csv"))
+def a_small_load():
+    busy, bursty = Count(80, 45_000), Count(150, 9_000)
+    return Counts({"busy": busy, "bursty": bursty, "rare": Count(9, 60), "idle": Count(0, 0)})
+
+
+def pytorchs_load():
+    return read_load(projects.shared("data", "pytorch-load.csv"))
+
+
+@pytest.mark.parametrize(
+    ("load", "seed"), [(a_small_load, 0), (a_small_load, 7), (pytorchs_load, 0)]
+)
+def test_a_made_up_day_has_each_runners_jobs_and_comes_near_its_peak(load, seed):
+    counts = load()
     day = Trace(tuple(counts.jobs(1, seed)))
     assert [job.queued for job in day.recorded] == sorted(job.queued for job in day.recorded)
     peaks, totals = day.peaks(), day.totals()

@@ -35,8 +35,11 @@ def schema_errors(validators, root):
     ]
 
 
-def test_the_schemas_take_the_real_fleet_and_every_module(validators, small_project):
+def test_the_schemas_take_the_real_fleet(validators):
     assert schema_errors(validators, projects.shared("pytorch-fleet")) == []
+
+
+def test_the_schemas_take_every_module(validators, small_project):
     assert schema_errors(validators, everything.enable_everything(small_project)) == []
 
 

@@ -62,6 +62,12 @@ def test_the_peak_mixes_runners_on_a_node_and_keeps_to_caps(run, tiny_project):
     assert "nodes at peak: 4" in text
 
 
+def test_with_no_cluster_named_the_one_with_most_runners_is_taken(small_project):
+    load = projects.create(small_project, "load.csv", "runner,peak,jobs_30d\nsmall,2,30\n")
+    projects.edit(small_project, "clusters.yaml", "pause_runners: false", "pause_runners: true")
+    assert "taking west" in osdc("-C", small_project, "analyze-utilization", "--load", load).stderr
+
+
 def test_pytorchs_peak_is_about_5000_nodes_and_14300_dollars_an_hour():
     load = projects.shared("data", "pytorch-load.csv")
     result = osdc(

@@ -25,11 +25,41 @@ def files_of(root):
     return {str(p.relative_to(root)): p.read_bytes() for p in root.rglob("*") if p.is_file()}
 
 
+def small_checkout(folder):
+    """The small project with a variant module, a set-up script, and a module of its own."""
+    root = projects.copy_project(projects.SMALL, folder)
+    projects.edit(root, "clusters.yaml", "      prepare_job_timeout_seconds: 1500\n", "")
+    projects.edit(
+        root, "clusters.yaml", "  nodepools:\n", "  nodepools:\n    gpu_consolidate_after: 10m\n"
+    )
+    projects.edit(root, "clusters.yaml", '    chart_version: "0.14.1"\n', "")
+    projects.edit(
+        root, "clusters.yaml", "nodepools, ", "nodepools, nodepools-h100, agent-sandbox, "
+    )
+    projects.create(root, "modules/agent-sandbox/README.md", "Ours.\n")
+    projects.create(root, "modules/nodepools-h100/scripts/set-up.sh", "#!/bin/bash\ntrue\n")
+    instance = (
+        "type: p5.48xlarge, weight: 1, node_disk_size: 900, user_data_script: scripts/set-up.sh"
+    )
+    fleet = f"fleet: {{name: p5, arch: amd64, gpu: true, instances: [{{{instance}}}]}}\n"
+    projects.create(root, "modules/nodepools-h100/defs/p5.yaml", fleet)
+    return root
+
+
+def pytorchs_checkout(_):
+    return projects.shared("pytorch-fleet")
+
+
+@pytest.fixture(scope="module", params=[small_checkout, pytorchs_checkout])
+def original(request, tmp_path_factory):
+    return request.param(tmp_path_factory.mktemp("original") / "project")
+
+
 @pytest.fixture(scope="module")
-def imported(tmp_path_factory):
-    """PyTorch's fleet with an implementation in each module's folder, converted."""
+def imported(original, tmp_path_factory):
+    """That folder with an implementation in each module's folder, converted."""
     repository = tmp_path_factory.mktemp("repository")
-    checkout = projects.copy_project(projects.shared("pytorch-fleet"), repository / "osdc")
+    checkout = projects.copy_project(original, repository / "osdc")
     modules = {path.name for path in (checkout / "modules").iterdir()} - {"agent-sandbox"}
     for module in (*modules, "eks", "karpenter", "arc", "hf-cache", "monitoring"):
         for name in IMPLEMENTATION:
@@ -43,12 +73,9 @@ def imported(tmp_path_factory):
     return project, [line.strip() for line in result.stdout.splitlines()]
 
 
-def test_only_definitions_their_scripts_and_other_modules_are_kept(imported):
+def test_only_definitions_their_scripts_and_other_modules_are_kept(original, imported):
     project, left = imported
-    kept, fleet = (
-        files_of(project / "modules"),
-        files_of(projects.shared("pytorch-fleet", "modules")),
-    )
+    kept, fleet = files_of(project / "modules"), files_of(original / "modules")
     assert kept == fleet | {"agent-sandbox/deploy.sh": OWN_SCRIPT.encode()}
     assert os.access(project / "modules/agent-sandbox/deploy.sh", os.X_OK)
     assert {
@@ -77,10 +104,9 @@ def test_the_result_passes_check_and_has_what_the_reference_had_in_its_code(impo
         assert blocks["nodepools"].gpu_consolidate_after in ("10m", "10s")
 
 
-def test_the_clusters_file_only_gains_lines(imported):
+def test_the_clusters_file_only_gains_lines(original, imported):
     old, new = (
-        (root / "clusters.yaml").read_text().splitlines()
-        for root in (projects.shared("pytorch-fleet"), imported[0])
+        (root / "clusters.yaml").read_text().splitlines() for root in (original, imported[0])
     )
     changes = difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
     assert {change[0] for change in changes} == {"equal", "insert"}

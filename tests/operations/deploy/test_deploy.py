@@ -25,6 +25,7 @@ from osdc.operations.deploy.inventory import Inventory
 from osdc.operations.deploy.rollout import Rollout
 from osdc.operations.target import Target
 from tests.support import projects
+from tests.support.everything import enable_everything
 from tests.support.sandbox_fixtures import sandbox_in
 from tests.support.waiting import eventually
 
@@ -56,51 +57,45 @@ def own_module(root, script="", manifest=None):
         projects.create(root, "modules/mine/kubernetes/all.yaml", manifest)
 
 
-def test_the_real_fleet_deploys_once_and_prunes_exactly(tmp_path, writes):
-    root = projects.copy_project(projects.shared("pytorch-fleet"), tmp_path / "fleet")
+def test_every_module_deploys_once_and_prunes_exactly(small_project, writes):
+    root = enable_everything(small_project, base={"base_node_count": 6})
+    small = projects.project_file(root, "runners/small.yaml").read_text()
+    spares = [
+        projects.create(root, f"runners/spare-{n}.yaml", small.replace("small", f"spare-{n}"))
+        for n in range(7)
+    ]
 
-    def deploy(*flags):
+    def osdc(*arguments):
         writes.clear()
-        return projects.osdc(
-            "-C",
-            root,
-            "--sandbox",
-            "deploy",
-            "meta-prod-aws-ue2",
-            *flags,
-            env={"OSDC_CONFIRM": "yes"},
-        )
+        return projects.osdc("-C", root, "--sandbox", *arguments, env={"OSDC_CONFIRM": "yes"})
 
-    assert "no sandbox is up" in deploy().stderr
+    assert "no sandbox is up" in osdc("deploy", "east").stderr
     with sandbox_in(root, "api-server") as sandbox:
-        first = deploy()
+        first = osdc("deploy", "east")
         assert first.exit_code == 0, first.stderr
         assert "Skipped:\n  OpenTofu root base" in first.stderr
-        assert len(sandbox.client.list_metadata(kinds.SCALE_SET)) == 56
+        assert len(sandbox.client.list_metadata(kinds.SCALE_SET)) == 10
         assert len(sandbox.client.list_metadata(kinds.NODE, labels="role=base-infrastructure")) == 6
 
-        assert (deploy().exit_code, outside_records(writes)) == (0, [])
+        assert (osdc("deploy", "east").exit_code, outside_records(writes)) == (0, [])
         assert not [write for write in writes if "inventory" in write]
-        assert (
-            projects.osdc("-C", root, "--sandbox", "diff", "meta-prod-aws-ue2").stdout
-            == "No changes.\n"
-        )
+        assert osdc("diff", "east").stdout == "No changes.\n"
 
-        projects.project_file(root, "runners/l-x86iamx-8-16.yaml").unlink()
+        spares.pop().unlink()
         projects.edit(root, "clusters.yaml", "base_node_count: 6", "base_node_count: 5")
-        assert deploy().exit_code == 0
+        assert osdc("deploy", "east").exit_code == 0
         assert outside_records(writes) == [
             "DELETE /api/v1/nodes/stand-in-base-5",
-            f"DELETE {kinds.SCALE_SET.path('arc-runners', 'mt-l-x86iamx-8-16')}",
-            "DELETE /api/v1/namespaces/arc-runners/configmaps/arc-runner-hook-l-x86iamx-8-16",
+            f"DELETE {kinds.SCALE_SET.path('arc-runners', 'ac-spare-6')}",
+            "DELETE /api/v1/namespaces/arc-runners/configmaps/arc-runner-hook-spare-6",
         ]
 
-        for path in root.glob("modules/arc-runners/defs/l-x86iavx512-*"):
+        for path in spares:
             path.unlink()
-        assert "--allow-mass-delete" in deploy().stderr
+        assert "--allow-mass-delete" in osdc("deploy", "east").stderr
         assert outside_records(writes) == []
-        assert deploy("--allow-mass-delete").exit_code == 0
-        assert len(sandbox.client.list_metadata(kinds.SCALE_SET)) == 39
+        assert osdc("deploy", "east", "--allow-mass-delete").exit_code == 0
+        assert len(sandbox.client.list_metadata(kinds.SCALE_SET)) == 3
 
 
 def test_objects_alone_leave_out_what_is_unknown_and_say_so(run, cluster, small_project):

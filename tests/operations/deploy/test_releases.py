@@ -145,28 +145,40 @@ def test_a_charts_source_can_be_overridden(small_project, source, arguments):
             releases.chart_of(project, project.cluster("west"), RELEASE)
 
 
-def test_the_references_pool_and_scale_set_are_adopted_in_place(cluster, tmp_path):
-    client, name = cluster.client, "mt-l-x86iamx-8-16"
-    root = projects.copy_project(projects.shared("pytorch-fleet"), tmp_path / "fleet")
+def our_pool(folder):
+    """Return a project, its cluster, a runner, that runner's scale set, and a pool's YAML."""
+    root = projects.copy_project(projects.SMALL, folder)
+    bundle = projects.render(root, "west")
+    pool = [
+        projects.find(bundle, kind.name, "m7i-12xlarge")
+        for kind in (kinds.NODE_POOL, kinds.NODE_CLASS)
+    ]
+    return root, "west", "small", "ac-small", yaml_text.dump_all(pool)
+
+
+def the_references_pool(folder):
+    root = projects.copy_project(projects.shared("pytorch-fleet"), folder)
     projects.edit(root, "clusters.yaml", "  arc:\n", "  arc:\n    runner_image_tag: 2.334.0\n")
+    pool = projects.shared("pytorch-fleet-expected", "live-pool.yaml").read_text()
+    return root, "meta-prod-aws-ue2", "l-x86iamx-8-16", "mt-l-x86iamx-8-16", pool
+
+
+@pytest.mark.parametrize("source", [our_pool, the_references_pool])
+def test_a_pool_and_a_scale_set_of_other_tools_are_adopted_in_place(cluster, tmp_path, source):
+    root, cluster_id, runner, name, pool = source(tmp_path / "project")
     for path in root.glob("modules/arc-runners/defs/*"):
-        if path.stem != "l-x86iamx-8-16":
+        if path.stem != runner:
             path.unlink()
-    kubeconfig = ("--kubeconfig", cluster.kubeconfig)
+    client, kubeconfig = cluster.client, ("--kubeconfig", cluster.kubeconfig)
+    pool_name = next(yaml.safe_load_all(pool))["metadata"]["name"]
 
     # As applied with kubectl, and with user data laid out differently from ours.
-    pool = (
-        projects.shared("pytorch-fleet-expected", "live-pool.yaml")
-        .read_text()
-        .replace("    kind: NodeConfig\n", "    kind:   NodeConfig # theirs\n")
-    )
-    programs.run("kubectl", [*kubeconfig, "apply", "-f", "-"], stdin=pool, timeout=60)
+    reworded = pool.replace("kind: NodeConfig", "kind:   NodeConfig # theirs")
+    assert reworded != pool
+    programs.run("kubectl", [*kubeconfig, "apply", "-f", "-"], stdin=reworded, timeout=60)
 
-    theirs = yaml.safe_load(
-        yaml_text.dump(
-            projects.find(projects.render(root, "meta-prod-aws-ue2"), kinds.SCALE_SET.name, name)
-        )
-    )
+    ours = projects.find(projects.render(root, cluster_id), kinds.SCALE_SET.name, name)
+    theirs = yaml.safe_load(yaml_text.dump(ours))
     theirs["metadata"]["annotations"] = {
         "actions.github.com/cleanup-manager-role-name": "per-release"
     }
@@ -179,7 +191,7 @@ def test_the_references_pool_and_scale_set_are_adopted_in_place(cluster, tmp_pat
     chart = write_chart(tmp_path / "chart")
     projects.create(chart, "templates/values.yaml", yaml_text.dump_all([theirs, role]))
     Helm(cluster.kubeconfig).upgrade(
-        "arc-l-x86iamx-8-16", "arc-runners", Chart(str(chart)), {}, description="theirs", seconds=60
+        f"arc-{runner}", "arc-runners", Chart(str(chart)), {}, description="theirs", seconds=60
     )
     client.patch(
         kinds.SCALE_SET,
@@ -190,22 +202,22 @@ def test_the_references_pool_and_scale_set_are_adopted_in_place(cluster, tmp_pat
 
     def live():
         return [
-            client.get(kinds.NODE_POOL, "c7a-12xl-12xlarge"),
-            client.get(kinds.NODE_CLASS, "c7a-12xl-12xlarge"),
+            client.get(kinds.NODE_POOL, pool_name),
+            client.get(kinds.NODE_CLASS, pool_name),
             client.get(kinds.SCALE_SET, name, "arc-runners"),
         ]
 
     before = live()
     command = ("-C", root, *kubeconfig)
-    changes = json.loads(
-        projects.osdc(*command, "diff", "meta-prod-aws-ue2", "--format", "json").stdout
-    )["changes"]
+    changes = json.loads(projects.osdc(*command, "diff", cluster_id, "--format", "json").stdout)[
+        "changes"
+    ]
     assert {c["effect"] for c in changes} == {"none", "restarts-listener"}
     for module in ("nodepools", "arc-runners"):
         result = projects.osdc(
             *command,
             "deploy-module",
-            "meta-prod-aws-ue2",
+            cluster_id,
             module,
             "--adopt",
             env={"OSDC_CONFIRM": "yes"},

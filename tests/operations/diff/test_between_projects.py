@@ -97,23 +97,12 @@ def test_a_weight_reads_as_harmless(small_project, diff):
     )
 
 
-def test_a_disk_size_on_twenty_pools_reads_as_what_it_is(tmp_path):
-    root = projects.copy_project(projects.shared("pytorch-fleet"), tmp_path / "fleet")
-    for fleet in ("c7a-12xl", "c7a-2xl", "c7a-4xl", "c7i-12xl"):
-        path = projects.project_file(root, f"pools/{fleet}.yaml")
+def test_a_disk_size_on_several_pools_reads_as_what_it_is(small_project, diff):
+    for fleet in ("m7i", "p4d", "r7g"):
+        path = projects.project_file(small_project, f"pools/{fleet}.yaml")
         path.write_text(path.read_text().replace("node_disk_size: ", "node_disk_size: 1"))
     for form in ("text", "markdown"):
-        result = osdc(
-            "-C",
-            root,
-            "diff",
-            "lf-prod-aws-ue1",
-            "--against",
-            projects.shared("pytorch-fleet"),
-            "--format",
-            form,
-        )
-        assert "replaces every node of 20 pools" in result.stdout
+        assert "replaces every node of 4 pools" in diff("--format", form).stdout
 
 
 def test_deletions_are_spelt_out(small_project, diff):
@@ -293,8 +282,8 @@ def test_a_job_template_that_does_not_parse_is_compared_as_text():
     assert [field.path for field in fields.changed_fields(before, after)] == ["data.job-pod.yaml"]
 
 
-def test_markdown_fits_in_a_comment(fleet_bundles):
-    everything = changes.between(None, fleet_bundles["meta-prod-aws-ue2"]) * 5
+def test_markdown_fits_in_a_comment():
+    everything = changes.between(None, projects.render(projects.SMALL)) * 30
     text = report.as_markdown("c", everything)
     assert len(text) < 65536
     assert " more | | |" in text
