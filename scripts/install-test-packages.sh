@@ -21,6 +21,10 @@ done
 sudo=""
 [ "$(id -u)" -eq 0 ] || sudo=sudo
 echo "Installing$missing" >&2
+if ! $sudo true; then
+  echo "That takes root or sudo. Tests that need one of these packages will be skipped." >&2
+  exit 0
+fi
 
 # The tests start their own servers on loopback, so keep the packages from starting theirs.
 policy=/usr/sbin/policy-rc.d

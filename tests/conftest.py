@@ -6,6 +6,8 @@ from pathlib import Path
 
 from hypothesis import HealthCheck, settings
 
+from tests.support import excuses
+
 pytest_plugins = [
     f"tests.support.{path.stem}"
     for path in sorted(Path(__file__).with_name("support").glob("*_fixtures.py"))
@@ -67,6 +69,11 @@ SLOWEST = (
     "test_demo.py",
     "test_compactor_commands.py",
 )
+
+
+def pytest_configure(config):
+    if config.getoption("--cov", None) and not hasattr(config, "workerinput"):
+        excuses.RECORD.unlink(missing_ok=True)
 
 
 def pytest_collection_modifyitems(items):

@@ -17,10 +17,6 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      # The tests read their data from ../shared, and with CI set they fail without it.
-      - name: Fetch the test data
-        env:
-          URL: ${{ vars.SHARED_DATA_URL }}
-        run: git clone --depth 1 "${URL:?set the repository variable SHARED_DATA_URL}" ../shared
-      # The firewall tests make network namespaces.
-      - run: sudo --preserve-env=CI,PATH env "PATH=$PATH" .ci/run
+      # Tests run in user namespaces, in which Ubuntu by default gives a user no rights.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: .ci/run

@@ -1,4 +1,4 @@
-"""A real API server with the real CRDs takes everything that we render, strictly validated."""
+"""A real API server takes all that we render. Custom kinds are validated only by the real CRDs."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +11,7 @@ from osdc.model.errors import OsdcError
 from osdc.modules import objects, rendering
 from osdc.modules.facts import SANDBOX
 from osdc.modules.nodelocaldns import steps
-from tests.support.projects import find
+from tests.support.projects import find, shared
 from tests.support.rendered_agents import render_everything
 
 
@@ -56,6 +56,8 @@ def test_a_cluster_with_every_module_is_accepted(api_server, tmp_path):
     ("kind", "name"), [("DaemonSet", "node-local-dns"), ("ServiceMonitor", "harbor")]
 )
 def test_one_unknown_field_would_be_refused(api_server, tmp_path, kind, name):
+    if kind == "ServiceMonitor":
+        shared("crds")
     manifest = find(render_everything(tmp_path), kind, name)
     manifest["spec"]["misspelt"] = True
     (refusal,) = refusals(api_server.client, [objects.namespace("monitoring"), manifest])

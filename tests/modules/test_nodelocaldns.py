@@ -4,7 +4,7 @@ import sys
 
 from osdc.clients import programs
 from osdc.modules.facts import SANDBOX
-from tests.support import projects
+from tests.support import hosts, projects
 from tests.support.system_programs import finished, system_program
 
 KUBE_DNS, COREDNS, RESOLVER = "fd00:1::a", "fd00:1::b", "fd00:1::c"
@@ -28,7 +28,6 @@ from tests.support.system_programs import running
 from tests.support.waiting import eventually
 
 ip, coredns, kube_dns, *others = sys.argv[1:]
-subprocess.run([ip, "link", "set", "lo", "up"], check=True)
 for address in ("fd00::10", kube_dns, *others):
     subprocess.run([ip, "address", "add", address, "dev", "lo", "nodad"], check=True)
 
@@ -56,13 +55,11 @@ def test_cluster_names_go_to_coredns_and_the_rest_to_the_nodes_resolver(small_pr
     corefile = corefile.replace("__PILLAR__CLUSTER__DNS__", COREDNS)
     (tmp_path / "Corefile").write_text(corefile.replace("__PILLAR__UPSTREAM__SERVERS__", RESOLVER))
     (tmp_path / "upstreams").write_text(UPSTREAMS)
-    isolated = [system_program("unshare"), "--map-root-user", "--net", sys.executable, "-c", INSIDE]
-    tools = [system_program("ip"), programs.find("coredns")]
-    result = finished(
-        [*isolated, *tools, KUBE_DNS, COREDNS, RESOLVER],
-        cwd=tmp_path,
-        env={"PYTHONPATH": str(projects.REPOSITORY), "PATH": "/usr/bin:/bin"},
-    )
+    with hosts.Host(tmp_path) as host:
+        tools = [system_program("ip"), programs.find("coredns")]
+        inside = [sys.executable, "-c", INSIDE, *tools, KUBE_DNS, COREDNS, RESOLVER]
+        env = {"PYTHONPATH": str(projects.REPOSITORY), "PATH": "/usr/bin:/bin"}
+        result = finished(host.command(inside, cwd=tmp_path), env=env)
     expected = ["coredns", "coredns", "coredns", "resolver"] * 2 + ["200"]
     assert result.stdout.split() == expected, result.stderr
 

@@ -1,5 +1,6 @@
 """`sandbox up`, `kubeconfig` and `down`, on the real programs."""
 
+import json
 import shutil
 import socket
 import stat
@@ -70,7 +71,11 @@ def test_only_the_owners_credentials_get_in(plane):
 def test_a_second_up_keeps_the_programs_and_adds_crds_and_stand_ins(plane, tmp_path):
     before = plane.processes.running()
     assert "stand-ins are not running" in command(plane.root, "jobs", "any").stderr
-    shutil.copy(projects.shared("crds", "karpenter.sh_nodepools.yaml"), tmp_path)
+    strict = crds.schemaless(kinds.NODE_POOL)
+    spec = {"type": "object", "properties": {"weight": {"type": "integer"}}}
+    schema = {"type": "object", "properties": {"spec": spec}}
+    strict["spec"]["versions"][0]["schema"] = {"openAPIV3Schema": schema}
+    (tmp_path / "pools.json").write_text(json.dumps(strict))
 
     assert "was up already" in command(plane.root, "up", "--crds", tmp_path).stderr
 

@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from osdc.cli.main import cli
 from osdc.modules import registry, rendering
 from osdc.modules.facts import OFFLINE
+from tests.support import excuses
 
 REPOSITORY = Path(__file__).parents[2]
 CASES = REPOSITORY / "tests" / "cases"
@@ -27,9 +28,11 @@ _SHARED_CONTENT = {
 }
 
 
-def missing(reason):
-    """Skip a test for want of something, or fail it under CI."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+def missing(reason, *uncovered):
+    """Skip a test as `excuses.skip` does, but fail it under CI, whose machine must have it all."""
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    excuses.skip(reason, *uncovered)
 
 
 def shared(*parts):

@@ -57,7 +57,7 @@ class Node:
 def node(tmp_path):
     hosts.require("rclone", "fusermount3")
     if not os.access("/dev/fuse", os.R_OK | os.W_OK):
-        pytest.skip("this kernel offers no FUSE")
+        pytest.skip("this user cannot open /dev/fuse")
     with hosts.Host(tmp_path) as host:
         yield Node(host)
 
