@@ -8,6 +8,7 @@ from osdc.clients.kube import kinds
 from osdc.modules import objects
 from osdc.sandbox import lifecycle
 from osdc.sandbox.control_plane import API_SERVER
+from osdc.sandbox.node import machine
 from tests.support import projects
 from tests.support.waiting import eventually
 
@@ -51,11 +52,23 @@ class Sandbox:
         self.start_api_server()
 
 
+def need_containers():
+    try:
+        machine.require()
+    except machine.NoContainers as error:
+        pytest.skip(str(error))
+
+
 @contextmanager
-def sandbox_in(root, parts="all", *, real_crds=True):
+def sandbox_in(root, parts="all", *, real_crds=True, containers=False):
     """Run a sandbox in a project folder. `parts` is `all`, `bare` or `api-server`."""
     crds = REAL_CRDS if real_crds and REAL_CRDS.exists() else None
-    with lifecycle.temporary(root, parts, crds) as plane, plane.connect() as client:
+    if containers:
+        need_containers()
+    with (
+        lifecycle.temporary(root, parts, crds, containers=containers) as plane,
+        plane.connect() as client,
+    ):
         yield Sandbox(plane, client, parts != "api-server")
 
 

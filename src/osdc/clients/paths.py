@@ -2,8 +2,9 @@
 
 import fcntl
 import os
+import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -45,3 +46,16 @@ def locked(path: Path) -> Iterator[None]:
     with path.open("a") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield
+
+
+def built_once(folder: Path, build: Callable[[Path], None]) -> Path:
+    """Return a folder of the cache, which `build` fills unless an earlier call finished it."""
+    complete = folder / ".osdc-complete"
+    if not complete.exists():
+        with locked(folder.with_name(f"{folder.name}.lock")):
+            if not complete.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                build(folder)
+                complete.touch()
+    return folder

@@ -58,21 +58,18 @@ class ProgramError(OsdcError):
 
 def package_prefix(package: str) -> Path:
     """Return the folder that holds a pinned package, installing it if need be."""
-    prefix = paths.cache_dir() / "programs" / f"{package}-{PINS[package]}"
-    complete = prefix / ".osdc-complete"
-    if complete.exists():
-        return prefix
+
+    def install(prefix: Path) -> None:
+        terminal.say(f"Installing {package} {PINS[package]} from conda-forge, once")
+        _install(f"{package}=={PINS[package]}", prefix)
+
     try:
-        with paths.locked(prefix.parent / f"{prefix.name}.lock"):
-            if not complete.exists():
-                terminal.say(f"Installing {package} {PINS[package]} from conda-forge, once")
-                shutil.rmtree(prefix, ignore_errors=True)
-                _install(f"{package}=={PINS[package]}", prefix)
-                complete.touch()
+        return paths.built_once(
+            paths.cache_dir() / "programs" / f"{package}-{PINS[package]}", install
+        )
     except Exception as error:  # rattler's exceptions share no base class
         cause = str(error).strip().partition("\n")[0]
         raise InstallError(f"cannot install {package} {PINS[package]}: {cause}") from error
-    return prefix
 
 
 def _install(spec: str, prefix: Path) -> None:

@@ -18,9 +18,10 @@ from osdc.model.errors import OsdcError
 from osdc.model.manifests import Manifest, dig
 from osdc.modules import objects
 from osdc.sandbox import marks
+from osdc.sandbox.node import images
 
 LABEL = "sandbox.osdc.io/job"
-DEFAULT_IMAGE = "sandbox.invalid/job:latest"
+DEFAULT_IMAGE = images.JOB
 PATIENCE_SECONDS = 3.0
 """How long a job must stay stuck before `wait` gives up on it."""
 
@@ -37,6 +38,8 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
     scale_set: str
     seconds: float
     image: str = DEFAULT_IMAGE
+    command: str | None = None
+    """What a shell runs in the job's container. Without one, the job is only pretended."""
     state: State = "queued"
     reason: str = ""
     """Why it waits, or why it failed."""
@@ -45,12 +48,15 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
     runner: str = ""
     pod: str = ""
     node: str = ""
+    pool: str = ""
     fleet: str = ""
     instance_type: str = ""
     queued_at: float
     assigned_at: float | None = None
     started_at: float | None = None
     finished_at: float | None = None
+    exit_code: int | None = None
+    log: str | None = None
 
     @property
     def finished(self) -> bool:
@@ -109,7 +115,11 @@ def resolve(client: KubeClient, runners: Iterable[str]) -> list[str]:
 
 
 def queue(
-    client: KubeClient, runners: Iterable[str], seconds: float, image: str = DEFAULT_IMAGE
+    client: KubeClient,
+    runners: Iterable[str],
+    seconds: float = 0,
+    image: str = DEFAULT_IMAGE,
+    command: str | None = None,
 ) -> list[Job]:
     """Queue a job for each entry of `runners`."""
     jobs = [
@@ -118,6 +128,7 @@ def queue(
             scale_set=scale_set,
             seconds=seconds,
             image=image,
+            command=command,
             queued_at=time.time(),
         )
         for scale_set in resolve(client, runners)

@@ -14,6 +14,7 @@ from osdc.model.errors import OsdcError
 from osdc.model.manifests import Manifest
 from osdc.sandbox import control_plane, crds, pki
 from osdc.sandbox.control_plane import API_SERVER, ETCD, PROGRAMS, ControlPlane, ProgramEnded
+from osdc.sandbox.node import images, machine, state
 from osdc.sandbox.processes import WATCHMAN
 
 STAND_INS = "stand-ins"
@@ -25,7 +26,25 @@ Outcome = Literal["started", "recovered", "running"]
 
 _GRACE_SECONDS = 30
 _EXISTS = "initialised"
+_WANTS_CONTAINERS = "containers"
 _STAND_INS_READY = "stand-ins.ready"
+
+
+def described(containers: bool) -> tuple[str, str]:
+    """Say which parts are real, and which are stand-ins."""
+    if not containers:
+        return REAL_PARTS, STAND_IN_PARTS
+    stand_ins = STAND_IN_PARTS.replace("the kubelet", "pods whose image the node lacks")
+    return f"{REAL_PARTS}; a kubelet, containerd and runc", stand_ins
+
+
+def fetch(containers: bool) -> None:
+    """Install what a sandbox runs. A machine that cannot run it is told so first."""
+    if containers:
+        machine.require()
+        state.fetch(), images.base(), images.node_js()
+    for program in control_plane.PROGRAMS:
+        programs.find(program)
 
 
 def _lock(root: Path) -> AbstractContextManager[None]:
@@ -35,7 +54,7 @@ def _lock(root: Path) -> AbstractContextManager[None]:
 def _stop_stand_ins(plane: ControlPlane) -> None:
     """Stop them, and then whatever they started."""
     plane.processes.stop([STAND_INS], _GRACE_SECONDS)
-    hosted = plane.processes.running().keys() - {WATCHMAN, *PROGRAMS}
+    hosted = plane.processes.running().keys() - {WATCHMAN, state.PROCESS, *PROGRAMS}
     plane.processes.stop(hosted)
 
 
@@ -46,6 +65,7 @@ def _stop(plane: ControlPlane) -> None:
 
 def _wipe(plane: ControlPlane) -> None:
     _stop(plane)
+    state.sweep()
     if plane.folder.exists():
         shutil.rmtree(plane.folder)
 
@@ -69,25 +89,38 @@ def _install_crds(plane: ControlPlane, real: list[Manifest]) -> None:
         plane.wait("its CRDs", lambda: crds.served(client, written), ETCD, API_SERVER)
 
 
-def _finish(plane: ControlPlane, parts: Parts) -> None:
+def _start_python(plane: ControlPlane, name: str, module: str, *arguments: Path) -> None:
+    # It runs in another folder, where a relative path would mean something else.
+    env = {**os.environ, "OSDC_CACHE_DIR": str(paths.cache_dir())}
+    plane.processes.start(name, [sys.executable, "-P", "-m", module, plane.root, *arguments], env)
+
+
+def _start_node(plane: ControlPlane) -> None:
+    if not pki.serves_pods(plane.folder / "pki"):
+        raise OsdcError("an older osdc made this sandbox; run `osdc sandbox down` first")
+    (plane.folder / _WANTS_CONTAINERS).touch()
+    if not state.Node.of(plane):
+        plane.processes.stop([state.PROCESS])
+        state.sweep()
+        (plane.folder / "node").unlink(missing_ok=True)
+        _start_python(plane, state.PROCESS, "osdc.sandbox.node")
+        plane.wait("its real node", lambda: state.Node.of(plane), state.PROCESS)
+    if not images.real_node(plane).cgroup:
+        terminal.warn(machine.NO_CGROUP)
+    images.load_defaults(plane)
+
+
+def _finish(plane: ControlPlane, parts: Parts, containers: bool) -> None:
     ready = plane.folder / _STAND_INS_READY
     if parts != "all":
         _stop_stand_ins(plane)
     elif not plane.processes.pid(STAND_INS):
         _stop_stand_ins(plane)
         ready.unlink(missing_ok=True)
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "osdc.sandbox.stand_ins",
-            str(plane.root),
-            str(ready),
-        ]
-        # They run in another folder, where a relative path would mean something else.
-        env = {**os.environ, "OSDC_CACHE_DIR": str(paths.cache_dir())}
-        plane.processes.start(STAND_INS, command, env)
+        _start_python(plane, STAND_INS, "osdc.sandbox.stand_ins", ready)
         plane.wait("its stand-ins", ready.exists, STAND_INS)
+    if parts == "all" and (containers or (plane.folder / _WANTS_CONTAINERS).exists()):
+        _start_node(plane)
     if parts != "api-server":
         with plane.connect() as client:
             plane.wait(
@@ -101,7 +134,7 @@ def _finish(plane: ControlPlane, parts: Parts) -> None:
 def _recover(plane: ControlPlane, parts: Parts, real: list[Manifest], lifeline: int | None) -> bool:
     """Start again on the objects that are stored. Tell whether they could be used."""
     _stop_stand_ins(plane)
-    plane.processes.stop(PROGRAMS)
+    plane.processes.stop([state.PROCESS, *PROGRAMS])
     try:
         _boot(plane, parts, real, lifeline)
     except (ProgramEnded, FileNotFoundError) as error:
@@ -112,26 +145,30 @@ def _recover(plane: ControlPlane, parts: Parts, real: list[Manifest], lifeline: 
 
 
 def up(
-    root: Path, parts: Parts = "all", crd_folder: Path | None = None, lifeline: int | None = None
+    root: Path,
+    parts: Parts = "all",
+    crd_folder: Path | None = None,
+    lifeline: int | None = None,
+    *,
+    containers: bool = False,
 ) -> Outcome:
     """Start whatever is not running. The objects of a sandbox that crashed are kept."""
     real = crds.read(crd_folder) if crd_folder else []
-    for program in control_plane.PROGRAMS:
-        programs.find(program)
+    fetch(containers)
     plane = ControlPlane(root)
     with _lock(root):
         existed = (plane.folder / _EXISTS).exists()
         whole = {WATCHMAN, *PROGRAMS} <= plane.processes.running().keys()
         if existed and whole and plane.answers():
             _install_crds(plane, real)
-            _finish(plane, parts)
+            _finish(plane, parts, containers)
             return "running"
         try:
             recovered = existed and _recover(plane, parts, real, lifeline)
             if not recovered:
                 _wipe(plane)
                 _boot(plane, parts, real, lifeline)
-            _finish(plane, parts)
+            _finish(plane, parts, containers)
         except BaseException:
             _stop(plane)
             if not (plane.folder / _EXISTS).exists():
@@ -162,12 +199,12 @@ def running(root: Path, *, with_stand_ins: bool = False) -> ControlPlane:
 
 @contextmanager
 def temporary(
-    root: Path, parts: Parts = "all", crd_folder: Path | None = None
+    root: Path, parts: Parts = "all", crd_folder: Path | None = None, *, containers: bool = False
 ) -> Iterator[ControlPlane]:
     """Yield a sandbox that ends with the block, or with this process however that dies."""
     lifeline, held = os.pipe()
     try:
-        up(root, parts, crd_folder, lifeline)
+        up(root, parts, crd_folder, lifeline, containers=containers)
         yield ControlPlane(root)
     finally:
         down(root)

@@ -11,6 +11,10 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from osdc.clients import paths
 
+SERVICE_ADDRESS = "10.96.0.1"
+SERVICE_NAMES = ("kubernetes.default.svc", "kubernetes.default.svc.cluster.local")
+"""Where pods find the API server."""
+
 _AUTHORITY = "CN=osdc-sandbox"
 _LIFETIME = datetime.timedelta(days=3650)
 _CLOCK_SLACK = datetime.timedelta(days=1)
@@ -57,13 +61,14 @@ def create(folder: Path) -> None:
     signs_certificates = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
     is_authority = x509.BasicConstraints(ca=True, path_length=0)
     _certify(folder / "ca.crt", _AUTHORITY, authority, authority, is_authority, signs_certificates)
-    loopback = [x509.IPAddress(ipaddress.ip_address("127.0.0.1")), x509.DNSName("localhost")]
+    addresses = [x509.IPAddress(ipaddress.ip_address(a)) for a in ("127.0.0.1", SERVICE_ADDRESS)]
+    names = [x509.DNSName(name) for name in ("localhost", *SERVICE_NAMES)]
     _certify(
         folder / "server.crt",
         "CN=kube-apiserver",
         _new_key(folder / "server.key"),
         authority,
-        x509.SubjectAlternativeName(loopback),
+        x509.SubjectAlternativeName([*addresses, *names]),
         x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]),
     )
     _certify(
@@ -74,3 +79,10 @@ def create(folder: Path) -> None:
         x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]),
     )
     _new_key(folder / "tokens.key")
+
+
+def serves_pods(folder: Path) -> bool:
+    """The first release's certificate names only loopback."""
+    certificate = x509.load_pem_x509_certificate((folder / "server.crt").read_bytes())
+    names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName)
+    return x509.DNSName(SERVICE_NAMES[0]) in names.value

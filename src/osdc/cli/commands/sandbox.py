@@ -22,11 +22,12 @@ _OUTCOMES = {
 
 @click.group()
 def sandbox() -> None:
-    """Run a local cluster that needs no AWS, GitHub or containers."""
+    """Run a local cluster that needs no AWS or GitHub."""
 
 
 @sandbox.command()
 @click.option("--bare", is_flag=True, help="Leave out the stand-ins.")
+@click.option("--containers", is_flag=True, help="Add a real node, on which jobs can really run.")
 @click.option(
     "--crds",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
@@ -34,16 +35,20 @@ def sandbox() -> None:
     help="Lay the CRDs in this folder over the schemaless ones.",
 )
 @click.pass_obj
-def up(options: Options, bare: bool, crds: Path | None) -> None:
+def up(options: Options, bare: bool, containers: bool, crds: Path | None) -> None:
     """Start the project's sandbox, or bring it back after a crash."""
     from osdc.clients import terminal
     from osdc.sandbox import lifecycle
+    from osdc.sandbox.node.state import Node
 
-    outcome = lifecycle.up(options.root, "bare" if bare else "all", crds)
+    if bare and containers:
+        raise click.UsageError("--containers needs the stand-ins, which --bare leaves out")
+    outcome = lifecycle.up(options.root, "bare" if bare else "all", crds, containers=containers)
+    real, stand_ins = lifecycle.described(bool(Node.of(lifecycle.running(options.root))))
     terminal.say(
         f"{_OUTCOMES[outcome]}.\n"
-        f"  Real:       {lifecycle.REAL_PARTS}\n"
-        f"  Stand-ins:  {'none' if bare else lifecycle.STAND_IN_PARTS}\n"
+        f"  Real:       {real}\n"
+        f"  Stand-ins:  {'none' if bare else stand_ins}\n"
         "  Next:       osdc --sandbox deploy CLUSTER\n"
         "  kubectl:    export KUBECONFIG=$(osdc sandbox kubeconfig)"
     )
@@ -68,22 +73,44 @@ def down(options: Options) -> None:
     terminal.say("The sandbox is down." if lifecycle.down(options.root) else "No sandbox was up.")
 
 
-def _print_jobs(found: "list[Job]", output_format: str) -> None:
+@sandbox.command("load-image")
+@click.argument("archive", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.pass_obj
+def load_image(options: Options, archive: Path) -> None:
+    """Give the real node the images in an archive, as `docker save` writes it."""
+    from osdc.model.errors import OsdcError
+    from osdc.sandbox import lifecycle
+    from osdc.sandbox.node import images
+
+    if not (names := images.load_archive(lifecycle.running(options.root), archive)):
+        raise OsdcError(f"{archive} names no image; save it by NAME:TAG, not by its id")
+    click.echo("\n".join(names))
+
+
+def _print_jobs(found: "list[Job]", output_format: str, *, logs: bool) -> None:
     if output_format == "json":
         output.print_json({"jobs": [job.to_json() for job in found]})
         return
+    for job in found if logs else ():
+        if job.log:
+            click.echo(f"--- {job.name}\n{job.log.removesuffix(chr(10))}\n")
     rows = [
         (
             job.name,
             job.scale_set,
             "stuck" if job.stuck else job.state,
             "-" if job.waited is None else f"{job.waited:.1f}s",
+            job.pool or "-",
             job.node or "-",
             job.reason,
         )
         for job in found
     ]
-    click.echo(output.table(("JOB", "SCALE SET", "STATE", "WAITED", "NODE", "REASON"), rows))
+    click.echo(
+        output.table(("JOB", "SCALE SET", "STATE", "WAITED", "POOL", "NODE", "REASON"), rows)
+    )
+    if any(job.log is not None for job in found):
+        click.echo("Karpenter's stand-in chose each pool and node. The containers ran here.")
 
 
 @sandbox.command()
@@ -102,9 +129,10 @@ def _print_jobs(found: "list[Job]", output_format: str) -> None:
     default=5,
     show_default=True,
     metavar="S",
-    help="How long each job runs.",
+    help="How long each pretend job lasts.",
 )
 @click.option("--image", metavar="IMAGE", help="The jobs' image. One named `unpullable` is.")
+@click.option("--run", "command", metavar="COMMAND", help="Really run this with sh, and wait.")
 @click.option("--wait", is_flag=True, help="Wait for the jobs. Exit 1 if one fails or is stuck.")
 @format_option()
 @click.pass_obj
@@ -114,6 +142,7 @@ def jobs(
     count: int,
     seconds: float,
     image: str | None,
+    command: str | None,
     wait: bool,
     output_format: str,
 ) -> None:
@@ -124,12 +153,19 @@ def jobs(
     from osdc.clients import terminal
     from osdc.sandbox import jobs as github
     from osdc.sandbox import lifecycle
+    from osdc.sandbox.node import images
 
     if not seconds >= 0:
         raise click.BadParameter("it must be a number", param_hint="--seconds")
-    with lifecycle.running(options.root, with_stand_ins=True).connect() as client:
+    if command is not None and not runners:
+        raise click.UsageError("--run needs a RUNNER")
+    plane, image = lifecycle.running(options.root, with_stand_ins=True), image or images.JOB
+    if command is not None:
+        images.require(plane, image)
+        wait = True
+    with plane.connect() as client:
         if runners:
-            found = github.queue(client, runners * count, seconds, image or github.DEFAULT_IMAGE)
+            found = github.queue(client, runners * count, seconds, image, command)
         else:
             found = github.read(client)
         if wait:
@@ -139,7 +175,7 @@ def jobs(
                 on_change=lambda job: terminal.say(str(job)),
                 check=lambda: lifecycle.running(options.root, with_stand_ins=True),
             )
-    _print_jobs(found, output_format)
+    _print_jobs(found, output_format, logs=bool(runners))
     if wait:
         github.require_success(found)
 

@@ -32,7 +32,8 @@ def run(plane: ControlPlane, ready: Path) -> None:
     world.start()
     hosts = Hosts(world, plane)
     # ARC's comes last: it tells each job what the others found in the way of its pods.
-    stand_ins = (Kubelet(world), hosts, Volumes(world), Keda(world), Karpenter(world), Arc(world))
+    kubelet = Kubelet(world, plane)
+    stand_ins = (kubelet, hosts, Volumes(world), Keda(world), Karpenter(world), Arc(world))
     stopping = threading.Event()
 
     def stop(*_: object) -> None:

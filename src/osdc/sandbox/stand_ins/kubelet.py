@@ -1,22 +1,23 @@
-"""Stands in for every node's kubelet. No container runs: pods only get the status."""
+"""Stands in for every node's kubelet. A pod gets only a status, unless the real node can run it."""
 
 import time
 
 from osdc.clients.kube import kinds
-from osdc.model import names, times
+from osdc.model import times
 from osdc.model.manifests import Manifest, dig
 from osdc.modules import objects
 from osdc.sandbox import marks
-from osdc.sandbox.stand_ins import reading
+from osdc.sandbox.control_plane import ControlPlane
+from osdc.sandbox.node import agents, images
+from osdc.sandbox.node.state import Node
+from osdc.sandbox.stand_ins import daemons, reading
 from osdc.sandbox.stand_ins.world import Obstacle, World
 
 _BATCH_JOB_SECONDS = 1.0
 _CRASHES = 5
 _CRASH_LOOP = "CrashLoopBackOff"
-
-
-def taints_cleared_by(pod: Manifest) -> list[str]:
-    return reading.annotations(pod).get(names.CLEARS_TAINT, "").replace(",", " ").split()
+_STARTING = {"ContainerCreating", "PodInitializing"}
+_REAL_NODE_CHECK_SECONDS = 2
 
 
 def _container_status(container: Manifest, state: Manifest) -> Manifest:
@@ -50,9 +51,22 @@ def _status(pod: Manifest, phase: str, state: Manifest) -> Manifest:
     return objects.present(status)
 
 
+def can_really_run(world: World, pod: Manifest, loaded: set[str]) -> bool:
+    """Tell whether a pod that has not started goes to the real node, which has these images."""
+    spec = pod["spec"]
+    containers = (*spec.get("initContainers", ()), *spec["containers"])
+    return (
+        not reading.annotations(pod).keys() & {marks.RUN_SECONDS, marks.CRASH}
+        and not any("persistentVolumeClaim" in volume for volume in spec.get("volumes", ()))
+        and all(images.full_name(container["image"]) in loaded for container in containers)
+        and not daemons.stays_pretended(world, pod)
+    )
+
+
 class Kubelet:
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, plane: ControlPlane) -> None:
         self._world = world
+        self._plane = plane
         self._known_nodes: set[str] = set()
         self._started_at: dict[str, float] = {}
         """Finer than the whole seconds of `startTime`."""
@@ -61,6 +75,8 @@ class Kubelet:
         world = self._world
         self._known_nodes.update(map(reading.name, world.all(kinds.NODE)))
         by_node = reading.grouped(world.all(kinds.POD), reading.node_of)
+        real = Node.of(self._plane)
+        loaded = images.loaded(real) if real else set()
         for name in self._known_nodes.intersection(by_node):
             node = world.get(kinds.NODE, name)
             if node and reading.condition(node, "Ready").get("status", "True") != "True":
@@ -68,14 +84,42 @@ class Kubelet:
             running = []
             for pod in by_node[name]:
                 with world.handling(pod):
-                    if node is None or reading.deleting(pod):
+                    holder = reading.labels(pod).get(marks.REAL)
+                    if node and real and holder == real.name:
+                        self._watch_real(pod)
+                    elif node is None or holder or reading.deleting(pod):
                         self._started_at.pop(reading.uid(pod), None)
                         world.delete(pod, at_once=True)
+                    elif (
+                        real
+                        and reading.phase(pod) == "Pending"
+                        and can_really_run(world, pod, loaded)
+                    ):
+                        self._hand_over(pod, node, real)
                     elif not reading.ended(pod) and self._run(pod):
                         running.append(pod)
             if node:
                 with world.handling(node):
-                    self._clear_taints(node, running)
+                    daemons.clear_taints(world, node, running, really=agents.IMAGE in loaded)
+
+    def _hand_over(self, pod: Manifest, node: Manifest, real: Node) -> None:
+        # The API server asks a pod's node for its logs and execs.
+        kubelet = {
+            "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": real.kubelet_port}},
+        }
+        self._world.set_status(node, kubelet)
+        self._world.patch(pod, {"metadata": {"labels": {marks.REAL: real.name}}})
+
+    def _watch_real(self, pod: Manifest) -> None:
+        # A node that dies changes no object, and its pods die with it.
+        self._world.reached(self._world.now + _REAL_NODE_CHECK_SECONDS)
+        for key in ("initContainerStatuses", "containerStatuses"):
+            for status in pod["status"].get(key, ()):
+                waiting = status["state"].get("waiting")
+                if waiting and waiting["reason"] not in _STARTING:
+                    text = f"{waiting['reason']}: {waiting.get('message')}"
+                    self._world.obstacles[reading.uid(pod)] = Obstacle(text)
 
     def _run(self, pod: Manifest) -> bool:
         """Move a pod on. Tell whether it runs."""
@@ -121,9 +165,3 @@ class Kubelet:
                 message = f'Back-off pulling image "{container["image"]}"'
                 return {"reason": "ImagePullBackOff", "message": message}
         return None
-
-    def _clear_taints(self, node: Manifest, running: list[Manifest]) -> None:
-        cleared = {key for pod in running for key in taints_cleared_by(pod)}
-        taints = dig(node, "spec", "taints", default=[])
-        if (kept := [taint for taint in taints if taint["key"] not in cleared]) != taints:
-            self._world.replace_list(node, "spec", "taints", kept)

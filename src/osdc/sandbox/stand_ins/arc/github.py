@@ -17,6 +17,8 @@ from osdc.sandbox.stand_ins.arc import hooks
 from osdc.sandbox.stand_ins.world import Obstacle, World, log
 
 _REFUSALS = {400, 403, 409, 422}
+# A job's record is a ConfigMap, which holds 1 MiB.
+_LOG_LINES, _LOG_BYTES = 10_000, 128 * 1024
 
 
 def _loss(pod: Manifest | None, role: str) -> str:
@@ -26,6 +28,23 @@ def _loss(pod: Manifest | None, role: str) -> str:
     cause = reading.condition(pod or {}, "DisruptionTarget").get("message")
     failed = pod and reading.phase(pod) == "Failed"
     return f"its {role} pod {'failed' if failed else 'was deleted'}{f': {cause}' if cause else ''}"
+
+
+def _result(pod: Manifest | None) -> Manifest:
+    """Return how the job's container ended, if it really ran."""
+    if not pod or marks.REAL not in reading.labels(pod) or reading.deleting(pod):
+        return {}
+    statuses = pod["status"].get("containerStatuses", ())
+    return next((s["state"].get("terminated", {}) for s in statuses if s["name"] == "job"), {})
+
+
+def _failure(pod: Manifest, result: Manifest) -> str:
+    if result.get("reason") == "OOMKilled":
+        limit = dig(pod["spec"]["containers"][0], "resources", "limits", "memory")
+        return f"it ran out of memory; its limit is {limit}"
+    if result.get("reason") == "StartError":
+        return f"its container did not start: {result.get('message')}"
+    return f"its command exited with {result['exitCode']}" if result["exitCode"] else ""
 
 
 class GitHub:
@@ -105,9 +124,22 @@ class GitHub:
                 with world.handling(record):
                     self._advance(job)
 
-    def _finish(self, job: Job, failure: str = "") -> None:
+    def _finish(self, job: Job, failure: str = "", **result: object) -> None:
         state = "failed" if failure else "succeeded"
-        self.update(job, state=state, reason=failure, stuck=False, finished_at=time.time())
+        self.update(
+            job, state=state, reason=failure, stuck=False, finished_at=time.time(), **result
+        )
+
+    def _log(self, pod: Manifest) -> str:
+        try:
+            text = self._world.client.logs(
+                reading.name(pod), reading.namespace(pod), lines=_LOG_LINES, container="job"
+            )
+        except KubeError as error:
+            return f"(the log could not be read: {error})\n"
+        kept = text.encode()[-_LOG_BYTES:].decode(errors="ignore")
+        whole = kept == text and text.count("\n") < _LOG_LINES
+        return text if whole else f"(earlier output is left out)\n{kept}"
 
     def _advance(self, job: Job) -> None:
         world = self._world
@@ -115,7 +147,10 @@ class GitHub:
         pod = world.get(kinds.POD, hooks.job_pod_name(job.runner), names.RUNNER_NAMESPACE)
         if pod and reading.labels(pod).get(hooks.RUNNER_POD) != job.runner:
             pod = None
-        if lost := _loss(runner_pod, "runner") or (job.pod and _loss(pod, "job")):
+        if pod and (result := _result(pod)):
+            outcome = {"exit_code": result["exitCode"], "log": self._log(pod)}
+            self._finish(self._started(job, pod), _failure(pod, result), **outcome)
+        elif lost := _loss(runner_pod, "runner") or (job.pod and _loss(pod, "job")):
             self._finish(job, lost)
         elif runner_pod and pod:
             self._follow(job, pod, hooks.prepare_seconds(runner_pod))
@@ -135,16 +170,23 @@ class GitHub:
             else:
                 self.explain(job, obstacle)
             return
-        if job.state != "running":
-            labels = reading.labels(self._world.get(kinds.NODE, reading.node_of(pod)) or {})
-            place = {
-                "pod": reading.name(pod),
-                "node": reading.node_of(pod),
-                "fleet": labels.get(names.FLEET, ""),
-                "instance_type": labels.get(names.KUBERNETES_INSTANCE_TYPE, ""),
-            }
-            job = self.update(
-                job, state="running", reason="", stuck=False, started_at=time.time(), **place
-            )
-        if reading.phase(pod) == "Succeeded":
+        job = self._started(job, pod)
+        if job.command is not None and marks.REAL not in reading.labels(pod):
+            self._finish(job, "its command cannot run: the real node is gone, or lacks an image")
+        elif job.command is None and reading.phase(pod) == "Succeeded":
             self._finish(job)
+
+    def _started(self, job: Job, pod: Manifest) -> Job:
+        if job.state == "running":
+            return job
+        labels = reading.labels(self._world.get(kinds.NODE, reading.node_of(pod)) or {})
+        place = {
+            "pod": reading.name(pod),
+            "node": reading.node_of(pod),
+            "pool": labels.get(names.NODE_POOL, ""),
+            "fleet": labels.get(names.FLEET, ""),
+            "instance_type": labels.get(names.KUBERNETES_INSTANCE_TYPE, ""),
+        }
+        return self.update(
+            job, state="running", reason="", stuck=False, started_at=time.time(), **place
+        )

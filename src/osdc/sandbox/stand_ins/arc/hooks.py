@@ -58,12 +58,18 @@ def start_job_pod(world: World, runner_pod: Manifest, job: Job) -> Manifest:
     spec = dig(template, "spec", default={})
     written = {container.get("name", ""): container for container in spec.get("containers", ())}
     main = {**written.get("$job", {}), "name": "job", "image": job.image}
+    notes = reading.annotations(template)
+    if job.command is None:
+        notes = {**notes, marks.RUN_SECONDS: str(job.seconds)}
+    else:
+        # Kubernetes would expand `$(NAME)`, and halves each `$$`.
+        main |= {"command": ["sh", "-c", job.command.replace("$", "$$")], "args": []}
     others = [container for name, container in written.items() if not name.startswith("$")]
     metadata = {
         "name": job_pod_name(job.runner),
         "namespace": namespace,
         "labels": {**reading.labels(template), RUNNER_POD: job.runner},
-        "annotations": {**reading.annotations(template), marks.RUN_SECONDS: str(job.seconds)},
+        "annotations": notes,
     }
     whole = {"restartPolicy": "Never", **spec, "containers": [main, *others]}
     account = f"system:serviceaccount:{namespace}:{runner_pod['spec']['serviceAccountName']}"

@@ -1,0 +1,124 @@
+"""The API server as the real kubelet sees it.
+
+The scheduler binds pods to the nodes that Karpenter's stand-in launches, as if no real node
+existed. Here the kubelet is shown, as its own, every pod that was handed to it. Its Node exists
+only here, so that no DaemonSet lands on it and no command counts it.
+"""
+
+import re
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler
+from urllib.parse import parse_qsl, urlsplit
+
+import msgspec
+
+from osdc.clients.kube.client import KubeClient
+from osdc.clients.kube.errors import KubeError
+from osdc.model.manifests import Manifest, dig
+from osdc.sandbox import marks, pki
+from osdc.sandbox.node import images
+
+_NAME = "real"
+_ROOM = {"cpu": "1M", "memory": "1Pi", "ephemeral-storage": "1Pi", "pods": "10k"}
+_NODE = {
+    "apiVersion": "v1",
+    "kind": "Node",
+    "metadata": {"name": _NAME, "uid": _NAME, "resourceVersion": "1"},
+    "status": {
+        "allocatable": _ROOM,
+        "addresses": [{"type": "InternalIP", "address": pki.SERVICE_ADDRESS}],
+        "conditions": [{"type": "Ready", "status": "True"}],
+    },
+}
+_OF_THE_NODE = re.compile(r"/api/v1/nodes|/apis/storage.k8s.io/v1/csinodes|.*/kube-node-lease/")
+_WATCH_SECONDS = 3600
+
+
+def as_own(pod: Manifest) -> None:
+    """Make a pod one that this kubelet admits, and that needs no DNS, registry or prepared host."""
+    spec = pod.get("spec") or {}
+    for container in (*spec.get("initContainers", ()), *(spec.get("containers") or ())):
+        container |= {"image": images.full_name(container["image"]), "imagePullPolicy": "Never"}
+        for variable in container.get("env", ()):
+            if dig(variable, "valueFrom", "fieldRef", "fieldPath") == "spec.nodeName":
+                variable |= {"value": spec["nodeName"], "valueFrom": None}
+    for volume in spec.get("volumes", ()):
+        if dig(volume, "hostPath", "type") == "Directory":
+            volume["hostPath"]["type"] = "DirectoryOrCreate"
+    api_server = {"ip": pki.SERVICE_ADDRESS, "hostnames": pki.SERVICE_NAMES}
+    spec["hostAliases"] = [*spec.get("hostAliases", ()), api_server]
+    spec |= {"nodeName": _NAME, "nodeSelector": None, "affinity": None, "dnsPolicy": "Default"}
+
+
+def handler(client: KubeClient, node: str) -> type[BaseHTTPRequestHandler]:
+    class Proxy(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+        def _answer(self, status: int, body: bytes) -> None:
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def _begin_watch(self) -> None:
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Connection", "close")
+            self.end_headers()
+
+        def _pretend(self, path: str, query: dict[str, str], body: bytes) -> None:
+            if "watch" in query:
+                self._begin_watch()
+                self.rfile.read()
+            elif path == "/api/v1/nodes":
+                listed = {"apiVersion": "v1", "kind": "NodeList", "items": [_NODE]}
+                self._answer(200, msgspec.json.encode(listed))
+            elif path.startswith("/api/v1/nodes"):
+                self._answer(200, msgspec.json.encode(_NODE))
+            else:
+                self._answer(200 if body else 404, body)
+
+        def _forward(self, path: str, query: dict[str, str], body: bytes) -> None:
+            if pods := path == "/api/v1/pods":
+                query |= {"fieldSelector": "", "labelSelector": f"{marks.REAL}={node}"}
+            headers = {"Content-Type": self.headers.get("Content-Type", "application/json")}
+            with client.transport.stream(
+                self.command, path, query, body, headers, _WATCH_SECONDS
+            ) as answer:
+                if "watch" in query:
+                    self._begin_watch()
+                    # Not `iter_lines`, which also splits at Unicode's line breaks.
+                    rest = b""
+                    for chunk in answer.iter_bytes():
+                        *lines, rest = (rest + chunk).split(b"\n")
+                        self.wfile.writelines(map(_rewritten, lines) if pods else lines)
+                else:
+                    whole = answer.read()
+                    self._answer(answer.status_code, _rewritten(whole) if pods else whole)
+
+        def _handle(self) -> None:
+            url = urlsplit(self.path)
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            own = _OF_THE_NODE.match(url.path) or b'"involvedObject":{"kind":"Node"' in body
+            with suppress(ConnectionError):
+                try:
+                    respond = self._pretend if own else self._forward
+                    respond(url.path, dict(parse_qsl(url.query)), body)
+                except KubeError as error:
+                    self._answer(error.status or 502, str(error).encode())
+
+        do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _handle
+
+    return Proxy
+
+
+def _rewritten(text: bytes) -> bytes:
+    """Rewrite a list of pods, or an event of a watch."""
+    document = msgspec.json.decode(text)
+    for pod in [document["object"]] if "object" in document else document["items"] or ():
+        as_own(pod)
+    return msgspec.json.encode(document)
