@@ -9,7 +9,7 @@ export PATH := $(PATH):/usr/sbin:/sbin
 # Without bytecode, each run of an editable install compiles the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo setup test lint lint-fix benchmarks constraints pinned-programs system-programs
+.PHONY: demo setup test conformance lint lint-fix benchmarks constraints pinned-programs system-programs
 
 demo: .venv/.installed
 	.venv/bin/osdc demo
@@ -22,6 +22,11 @@ test:
 	PATH="$(CURDIR)/$(BIN):$$PATH" pytest -q -n 4 --dist loadfile --no-loadscope-reorder \
 		--cov --cov-report=
 	$(BIN)/python scripts/check_coverage.py
+
+conformance: setup
+	@test -d "$(OSDC_TEST_PROGRAMS)" || { \
+		echo "Set OSDC_TEST_PROGRAMS to the folder that docs/conformance.md describes." >&2; exit 1; }
+	PATH="$(CURDIR)/$(BIN):$$PATH" pytest -q -rsfE -p tests.conformance.no_skips tests/conformance
 
 system-programs:
 	scripts/install-test-packages.sh

@@ -15,7 +15,7 @@ pytest_plugins = [
 
 # Nothing listens on the discard port, so a forgotten mock fails at once.
 NOWHERE = "http://127.0.0.1:9"
-KEPT = {"OSDC_CACHE_DIR", "OSDC_CONDA_CHANNEL"}
+KEPT = {"OSDC_CACHE_DIR", "OSDC_CONDA_CHANNEL", "OSDC_TEST_PROGRAMS"}
 CLEARED = ("AWS_", "OSDC_", "COMPACTOR_", "GITHUB_", "GH_", "KUBE", "HELM_", "TF_", "ARC_")
 
 for name in list(os.environ):

@@ -17,7 +17,7 @@ from tests.support.system_programs import finished, system_program
 
 MODULES = Path(modules.__file__).parent
 WRAPPER = MODULES / "arc_runners/assets/wrapper.js"
-ECHO = 'process.stdout.write(require("fs").readFileSync(0));'
+ECHO = 'process.stdout.write(require("fs").readFileSync(0), () => process.exit(0));'
 SECRET = "dummy-secret-value"
 
 
@@ -75,14 +75,134 @@ def test_an_error_body_stops_the_step_and_is_named_but_never_shown(tmp_path, bod
     ("hook", "code", "words"),
     [
         ("process.exit(3)", 3, "failed with exit code 3"),
-        ("process.exit(130)", 130, "cancelled"),
-        ('process.kill(process.pid, "SIGKILL")', 128, "cancelled (SIGKILL)"),
+        ('process.kill(process.pid, "SIGKILL")', 1, "the hook was killed by SIGKILL"),
     ],
 )
 def test_a_steps_end_is_explained_even_if_the_hook_never_read(tmp_path, hook, code, words):
     result = wrap(tmp_path, step(LARGE="x" * 500_000), hook)
     assert result.returncode == code
     assert words in result.stdout
+
+
+@pytest.mark.parametrize(
+    "command", ["prepare_job", "run_script_step", "run_container_step", "cleanup_job"]
+)
+def test_a_hook_that_runs_out_of_work_has_failed(tmp_path, command):
+    result = wrap(tmp_path, step(command), "new Promise(() => {}).then(() => process.exit(0))")
+    assert result.returncode == 1
+    assert "ended with no verdict" in result.stdout
+
+
+def test_a_pod_that_names_no_hooks_gets_those_of_the_fork():
+    result = finished([system_program("node"), WRAPPER], env={}, input=step())
+    assert "Cannot find module '/opt/runner-hooks/dist/index.js'" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("given", "used"), [("fd00::1", "kubernetes.default.svc"), ("api.test", "api.test")]
+)
+def test_the_hook_gets_a_name_for_the_api_server(tmp_path, given, used):
+    process = wrapper(tmp_path, "console.log(process.env.KUBERNETES_SERVICE_HOST); process.exit()")
+    env = process["env"] | {"KUBERNETES_SERVICE_HOST": given}
+    assert finished(process["args"], env=env, input="{}").stdout == f"{used}\n"
+
+
+class Job:
+    """Two folders are the runner's pod and the job's. tests/conformance has the real ones."""
+
+    HOOK = """
+    const fs = require("fs"), { spawnSync } = require("child_process");
+    const { args } = JSON.parse(fs.readFileSync(0)), { POD, RUNNER_TEMP } = process.env;
+    const inPod = (text) => text.replace(/\\/(__w|github)\\b/g, `${POD}$&`);
+    const script = inPod(args.entryPointArgs[0]), commands = "/_runner_file_commands";
+    fs.cpSync(RUNNER_TEMP, inPod("/__w/_temp"), { recursive: true });
+    fs.writeFileSync(script, inPod(fs.readFileSync(script, "utf8")));
+    const options = { stdio: "inherit", detached: true };
+    if (spawnSync(args.entryPoint, [script], options).status !== 0) process.exit(1);
+    fs.cpSync(inPod("/__w/_temp" + commands), RUNNER_TEMP + commands, { recursive: true });
+    process.exit(0);
+    """
+
+    def __init__(self, root):
+        self.root = root
+        self.temp, self.workspace = root / "runner/_temp", root / "runner/r/r"
+        for folder in (self.temp / "_runner_file_commands", self.workspace, root / "pod/__w/r/r"):
+            folder.mkdir(parents=True)
+
+    def run(self, script, hook=HOOK, **args):
+        (self.temp / "step.sh").write_text(script)
+        args = {
+            "entryPoint": "bash",
+            "entryPointArgs": ["-e", "/__w/_temp/step.sh"],
+            "workingDirectory": "/__w/r/r",
+            **args,
+        }
+        process = wrapper(self.root, hook)
+        env = process["env"] | {
+            "PATH": os.environ["PATH"],
+            "POD": str(self.root / "pod"),
+            "RUNNER_TEMP": str(self.temp),
+            "GITHUB_WORKSPACE": str(self.workspace),
+        }
+        request = {"command": "run_script_step", "args": args, "state": {"jobPod": "job"}}
+        return finished(process["args"], env=env, input=json.dumps(request))
+
+
+@pytest.fixture
+def job(tmp_path):
+    return Job(tmp_path)
+
+
+@pytest.mark.parametrize("code", [3, 130, 251])
+def test_a_failed_script_keeps_its_exit_code_and_its_outputs(job, code):
+    result = job.run(f"printf open; echo a=1 >../../_temp/_runner_file_commands/out; exit {code}")
+    assert result.returncode == code
+    assert (
+        result.stdout == f"open\n::error::[OSDC] The step's script failed with exit code {code}.\n"
+    )
+    assert contents(job.temp / "_runner_file_commands") == {"out": "a=1\n"}
+
+
+@pytest.mark.parametrize(
+    ("hook", "words"),
+    [("process.exit(0)", "never came back"), ("process.exit(1)", "the hook failed")],
+)
+def test_only_the_script_gives_a_steps_verdict(job, hook, words):
+    result = job.run("true", hook)
+    assert result.returncode == 1
+    assert words in result.stdout
+
+
+def test_a_script_gets_its_variables_and_path_as_written(job):
+    variables = {"INPUT_FETCH-DEPTH": 'it\'s "$HOME" `id` \\\né'}
+    result = job.run(
+        "",
+        entryPoint=system_program("printenv"),
+        entryPointArgs=["INPUT_FETCH-DEPTH", "PATH"],
+        environmentVariables=variables,
+        prependPath=["/a b", "$POD/bin"],
+    )
+    path = f"/a b:{job.root}/pod/bin:{os.environ['PATH']}"
+    assert result.stdout == f"{variables['INPUT_FETCH-DEPTH']}\n{path}\n"
+
+
+def test_the_runners_workspace_follows_the_jobs_in_plain_files(job):
+    job.run("mkdir .git a b; for f in .git/x a/1 b/2 'c d|é' e f; do echo 1 >\"$f\"; done")
+    job.run("mv a moved; rm -r b e; echo 2 >b; mkdir e; echo 2 >e/3; echo 2 >f; ln -s /etc link")
+    assert contents(job.workspace) == {
+        "moved/1": "1\n",
+        "c d|é": "1\n",
+        **dict.fromkeys(["b", "e/3", "f"], "2\n"),
+    }
+    assert not (job.workspace / "link").exists()
+
+
+def test_of_a_large_change_the_runner_gets_actions_and_lock_files_and_the_log_says_so(job):
+    kept = [".github/x", "ci/a/action.yml", "ci/a/main.js", "ci/yarn.lock", "top"]
+    job.run("mkdir -p .github ci/a; echo old >ci/stale")
+    result = job.run(f"touch {' '.join(kept)}; echo new >ci/stale; truncate -s 65M large")
+    assert (result.returncode, sorted(contents(job.workspace))) == (0, kept)
+    assert "over 64 MiB" in result.stdout
 
 
 def test_other_commands_keep_their_exit_code_without_a_comment(tmp_path):

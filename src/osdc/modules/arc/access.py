@@ -24,6 +24,7 @@ def runner_access() -> Iterator[Manifest]:
         rule("pods", "create delete get list watch"),
         rule("pods/log", "get list watch"),
         rule("pods/exec", "create get"),
+        rule("pods/ephemeralcontainers", "patch"),  # For `docker://` steps.
         rule("pods/status", "get"),
         rule("secrets", "create delete get list"),
         rule("jobs", "create delete get list", "batch"),
