@@ -54,7 +54,7 @@ def _files(root: Path) -> list[Path]:
     return sorted(path for path in found if path.is_file() and "__pycache__" not in path.parts)
 
 
-def _own_files() -> dict[str, Path]:
+def own_files() -> dict[str, Path]:
     return {
         str(path.relative_to(_PACKAGE.parent)): path
         for part in _CONTENT
@@ -66,7 +66,7 @@ def content_tag(base_image: str, python_version: str) -> str:
     content = hashlib.sha256(
         repr([base_image, python_version, requirements(python_version)]).encode()
     )
-    for name, path in _own_files().items():
+    for name, path in own_files().items():
         content.update(name.encode() + hashlib.sha256(path.read_bytes()).digest())
     return content.hexdigest()[:12]
 
@@ -83,7 +83,8 @@ def pip_target(arch: str, python_version: str) -> list[str]:
     return [*platforms, *binary, *requirements(python_version)]
 
 
-def _install(arch: str, python_version: str, folder: Path) -> None:
+def install(arch: str, python_version: str, folder: Path) -> None:
+    """Put the agents' dependencies into a folder."""
     pip = [
         sys.executable,
         "-m",
@@ -114,9 +115,9 @@ def build(arch: str, python_version: str, layer: Path) -> None:
         tempfile.TemporaryDirectory(prefix="osdc-") as scratch,
         tarfile.open(layer, "w") as archive,
     ):
-        _install(arch, python_version, Path(scratch))
+        install(arch, python_version, Path(scratch))
         fetched = {str(path.relative_to(scratch)): path for path in _files(Path(scratch))}
-        for name, path in {**fetched, **_own_files()}.items():
+        for name, path in {**fetched, **own_files()}.items():
             # Scripts, and the records of them, name this machine's Python.
             if not name.startswith("bin/") and path.name != "RECORD":
                 entry = tarfile.TarInfo(f"{site}/{name}")

@@ -104,11 +104,15 @@ def _new_password() -> str:
     return "".join(map(secrets.choice, alphabets))
 
 
-def create_secrets(context: StepContext) -> None:
-    client = context.client
+def create_passwords(client: KubeClient) -> None:
     for name in (registries.ADMIN_SECRET, registries.DATABASE_SECRET):
         if _read_secret(client, name, PASSWORD_KEY) is None:
             client.create(_secret(name, {PASSWORD_KEY: _new_password()}))
+
+
+def create_secrets(context: StepContext) -> None:
+    client = context.client
+    create_passwords(client)
     live = _read_secret(client, registries.S3_SECRET, *_S3_KEYS)
     wanted = {key: context.secrets.get(output, "") for key, output in _S3_KEYS.items()}
     # AWS shows a key's secret once, so the state has none for a key that was imported.

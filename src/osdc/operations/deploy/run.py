@@ -113,6 +113,8 @@ def deploy_locked(
             live_facts.write(target, rollout.facts)
         if target.kind == "sandbox":
             stand_ins.create_base_nodes(client, cluster)
+            with failures.named("supplying the real node"):
+                stand_ins.supply_real_node(client, project.root)
         for module in rollout.modules:
             with (
                 nullcontext() if module.base else audit.recorded(client, "module", module.name, who)

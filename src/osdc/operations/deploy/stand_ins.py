@@ -1,8 +1,9 @@
-"""What a deploy gives a sandbox in place of OpenTofu's nodes and the charts' workloads."""
+"""What a deploy gives a sandbox in place of OpenTofu's nodes, the charts and a registry."""
 
 import copy
 import json
 from dataclasses import asdict, replace
+from pathlib import Path
 
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
@@ -14,8 +15,12 @@ from osdc.modules.actions import Objects
 from osdc.modules.bundle import Bundle
 from osdc.modules.eks.base_nodes import base_node
 from osdc.modules.eks.settings import BaseSettings
+from osdc.modules.harbor import registries
 from osdc.modules.karpenter.settings import KarpenterSettings
 from osdc.sandbox import marks
+from osdc.sandbox.control_plane import ControlPlane
+from osdc.sandbox.node import agents
+from osdc.sandbox.node.state import Node
 
 STAND_IN = "osdc.io/stand-in"
 
@@ -36,6 +41,18 @@ def create_base_nodes(client: KubeClient, cluster: Cluster) -> None:
         status = {"capacity": room, "allocatable": room, "conditions": [ready]}
         spec = {"taints": [taint.to_manifest() for taint in shape.taints]}
         client.create(objects.manifest("v1", "Node", name, labels=labels, spec=spec, status=status))
+
+
+def supply_real_node(client: KubeClient, root: Path) -> None:
+    """Give the agents what skipped steps would have: their image, and Harbor's password."""
+    plane = ControlPlane(root)
+    if Node.of(plane):
+        from osdc.modules.harbor import steps
+
+        agents.load(plane)
+        if not client.get(kinds.NAMESPACE, registries.NAMESPACE):
+            client.apply(objects.namespace(registries.NAMESPACE))
+        steps.create_passwords(client)
 
 
 def _stand_in(manifest: Manifest, module: str, cluster: Cluster) -> Manifest:

@@ -1,6 +1,7 @@
 """Run for real the deployed programs that can run here: schedulers and the node compactor.
 
-One pod of each Deployment gets a process, with its configuration and its ServiceAccount.
+One pod of each Deployment gets a process, with its configuration and its ServiceAccount. A pod
+that the real node runs needs none.
 """
 
 import os
@@ -17,7 +18,7 @@ from osdc.clients.kube import kinds
 from osdc.model import yaml_text
 from osdc.model.errors import OsdcError
 from osdc.model.manifests import Manifest, dig
-from osdc.sandbox import control_plane
+from osdc.sandbox import control_plane, marks
 from osdc.sandbox.control_plane import ControlPlane
 from osdc.sandbox.stand_ins import reading
 from osdc.sandbox.stand_ins.world import Obstacle, World, log
@@ -75,6 +76,7 @@ class Hosts:
                 pod
                 for pod in pods
                 if reading.owner(pod, "kind") == "ReplicaSet" and reading.ready(pod)
+                if marks.REAL not in reading.labels(pod)
             ),
             lambda pod: reading.owner(pod, "name").rpartition("-")[0],
         )

@@ -9,7 +9,8 @@ from osdc.model.manifests import Manifest, dig
 from osdc.model.pools import Offer
 from osdc.model.resources import NOTHING, Resources
 from osdc.model.scheduling import NodeShape, PodShape
-from osdc.sandbox.stand_ins import kubelet, reading
+from osdc.sandbox.stand_ins import reading
+from osdc.sandbox.stand_ins.daemons import taints_cleared_by
 from osdc.sandbox.stand_ins.karpenter.machines import UNREGISTERED, Machine
 from osdc.sandbox.stand_ins.world import SLOW_START, Obstacle
 
@@ -57,10 +58,10 @@ def _start_obstacle(
     if not machine.registered:
         return Obstacle("Karpenter has not registered its node", doubt_seconds=SLOW_START)
     for key in machine.startup_taints:
-        if not any(key in kubelet.taints_cleared_by(template) for template in templates):
+        if not any(key in taints_cleared_by(template) for template in templates):
             return Obstacle(f"its node keeps the startup taint {key}, which no DaemonSet clears")
         for pod in machine.pods:
-            if key in kubelet.taints_cleared_by(pod) and reading.uid(pod) in hindered:
+            if key in taints_cleared_by(pod) and reading.uid(pod) in hindered:
                 cause = f"{reading.name(pod)} is in {hindered[reading.uid(pod)].text}"
                 return Obstacle(f"its node keeps the startup taint {key}, as {cause}")
     return _LAUNCHING
