@@ -15,6 +15,12 @@ from tests.support.waiting import eventually
 REAL_CRDS = projects.SHARED / "crds"
 """Used where the folder exists. A test that cannot do without asks `projects.shared` for it."""
 
+_NEED_CONTAINERS = (
+    *("sandbox/node/*.py", "sandbox/workflows/*.py", "sandbox/lifecycle.py"),
+    *("sandbox/stand_ins/kubelet.py", "sandbox/stand_ins/arc/*.py", "clients/debian.py"),
+    *("cli/commands/sandbox.py", "cli/commands/demo.py", "operations/demo.py"),
+)
+
 
 class Sandbox:
     """`osdc -C <root> --sandbox ...` and `osdc --kubeconfig <kubeconfig> ...` reach it."""
@@ -56,7 +62,7 @@ def need_containers():
     try:
         machine.require()
     except machine.NoContainers as error:
-        pytest.skip(str(error))
+        projects.missing(str(error), *_NEED_CONTAINERS)
 
 
 @contextmanager

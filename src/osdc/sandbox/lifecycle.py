@@ -60,6 +60,7 @@ def _stop_stand_ins(plane: ControlPlane) -> None:
 
 def _stop(plane: ControlPlane) -> None:
     _stop_stand_ins(plane)
+    plane.processes.stop([state.PROCESS], _GRACE_SECONDS)
     plane.processes.stop(plane.processes.running())
 
 

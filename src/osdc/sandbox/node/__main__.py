@@ -13,6 +13,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from osdc.clients import paths
@@ -69,7 +70,7 @@ def _serve(node: Node, plane: ControlPlane) -> None:
     servers: list[socketserver.BaseServer] = [kubelet]
     for path, handler in (
         (state.API_SOCKET, _relay(api_server)),
-        (state.PROXY_SOCKET, proxy.handler(client, node.name)),
+        (state.PROXY_SOCKET, partial(proxy.Proxy, client, node.name)),
     ):
         servers.append(socketserver.ThreadingUnixStreamServer(path, handler))
         Path(path).chmod(0o666)

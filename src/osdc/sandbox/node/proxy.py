@@ -8,6 +8,7 @@ only here, so that no DaemonSet lands on it and no command counts it.
 import re
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
@@ -50,70 +51,71 @@ def as_own(pod: Manifest) -> None:
     spec |= {"nodeName": _NAME, "nodeSelector": None, "affinity": None, "dnsPolicy": "Default"}
 
 
-def handler(client: KubeClient, node: str) -> type[BaseHTTPRequestHandler]:
-    class Proxy(BaseHTTPRequestHandler):
-        protocol_version = "HTTP/1.1"
+class Proxy(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
 
-        def log_message(self, *_: object) -> None:
-            pass
+    def __init__(self, client: KubeClient, node: str, *connection: Any) -> None:
+        self._client, self._node = client, node
+        super().__init__(*connection)
 
-        def _answer(self, status: int, body: bytes) -> None:
-            self.send_response(status)
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
+    def log_message(self, *_: object) -> None:
+        pass
 
-        def _begin_watch(self) -> None:
-            self.send_response(200)
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Connection", "close")
-            self.end_headers()
+    def _answer(self, status: int, body: bytes) -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
 
-        def _pretend(self, path: str, query: dict[str, str], body: bytes) -> None:
+    def _begin_watch(self) -> None:
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Connection", "close")
+        self.end_headers()
+
+    def _pretend(self, path: str, query: dict[str, str], body: bytes) -> None:
+        if "watch" in query:
+            self._begin_watch()
+            self.rfile.read()
+        elif path == "/api/v1/nodes":
+            listed = {"apiVersion": "v1", "kind": "NodeList", "items": [_NODE]}
+            self._answer(200, msgspec.json.encode(listed))
+        elif path.startswith("/api/v1/nodes"):
+            self._answer(200, msgspec.json.encode(_NODE))
+        else:
+            self._answer(200 if body else 404, body)
+
+    def _forward(self, path: str, query: dict[str, str], body: bytes) -> None:
+        if pods := path == "/api/v1/pods":
+            query |= {"fieldSelector": "", "labelSelector": f"{marks.REAL}={self._node}"}
+        headers = {"Content-Type": self.headers.get("Content-Type", "application/json")}
+        with self._client.transport.stream(
+            self.command, path, query, body, headers, _WATCH_SECONDS
+        ) as answer:
             if "watch" in query:
                 self._begin_watch()
-                self.rfile.read()
-            elif path == "/api/v1/nodes":
-                listed = {"apiVersion": "v1", "kind": "NodeList", "items": [_NODE]}
-                self._answer(200, msgspec.json.encode(listed))
-            elif path.startswith("/api/v1/nodes"):
-                self._answer(200, msgspec.json.encode(_NODE))
+                # Not `iter_lines`, which also splits at Unicode's line breaks.
+                rest = b""
+                for chunk in answer.iter_bytes():
+                    *lines, rest = (rest + chunk).split(b"\n")
+                    self.wfile.writelines(map(_rewritten, lines) if pods else lines)
             else:
-                self._answer(200 if body else 404, body)
+                whole = answer.read()
+                self._answer(answer.status_code, _rewritten(whole) if pods else whole)
 
-        def _forward(self, path: str, query: dict[str, str], body: bytes) -> None:
-            if pods := path == "/api/v1/pods":
-                query |= {"fieldSelector": "", "labelSelector": f"{marks.REAL}={node}"}
-            headers = {"Content-Type": self.headers.get("Content-Type", "application/json")}
-            with client.transport.stream(
-                self.command, path, query, body, headers, _WATCH_SECONDS
-            ) as answer:
-                if "watch" in query:
-                    self._begin_watch()
-                    # Not `iter_lines`, which also splits at Unicode's line breaks.
-                    rest = b""
-                    for chunk in answer.iter_bytes():
-                        *lines, rest = (rest + chunk).split(b"\n")
-                        self.wfile.writelines(map(_rewritten, lines) if pods else lines)
-                else:
-                    whole = answer.read()
-                    self._answer(answer.status_code, _rewritten(whole) if pods else whole)
+    def _handle(self) -> None:
+        url = urlsplit(self.path)
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        own = _OF_THE_NODE.match(url.path) or b'"involvedObject":{"kind":"Node"' in body
+        with suppress(ConnectionError):
+            try:
+                respond = self._pretend if own else self._forward
+                respond(url.path, dict(parse_qsl(url.query)), body)
+            except KubeError as error:
+                self._answer(error.status or 502, str(error).encode())
 
-        def _handle(self) -> None:
-            url = urlsplit(self.path)
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            own = _OF_THE_NODE.match(url.path) or b'"involvedObject":{"kind":"Node"' in body
-            with suppress(ConnectionError):
-                try:
-                    respond = self._pretend if own else self._forward
-                    respond(url.path, dict(parse_qsl(url.query)), body)
-                except KubeError as error:
-                    self._answer(error.status or 502, str(error).encode())
-
-        do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _handle
-
-    return Proxy
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _handle
 
 
 def _rewritten(text: bytes) -> bytes:

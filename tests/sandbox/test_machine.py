@@ -1,0 +1,138 @@
+"""What `sandbox up --containers` says of a machine, and how it finds its packages and cgroup."""
+
+import os
+import pwd
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from osdc.clients import debian, programs
+from osdc.sandbox.node import images, machine, proxy
+from tests.support import excuses, projects
+
+
+def refusal(root):
+    result = projects.osdc("-C", root, "sandbox", "up", "--containers")
+    assert result.exit_code == 1 and not (root / ".osdc" / "sandbox").exists()
+    return result.stderr
+
+
+@pytest.fixture
+def user(tmp_path, monkeypatch):
+    """Someone who is not root, on Debian. Returns the file of their ranges of ids."""
+    monkeypatch.setattr(sys, "platform", "linux")
+    monkeypatch.setattr(os, "getuid", lambda: 1234)
+    monkeypatch.setattr(pwd, "getpwuid", lambda n: pwd.struct_passwd(("ann", "", n, n, "", "", "")))
+    monkeypatch.setattr(shutil, "which", lambda name, path=None: name == "apt-get")
+    for kind in machine.SUBORDINATE_IDS:
+        monkeypatch.setitem(machine.SUBORDINATE_IDS, kind, tmp_path / "ids")
+    return tmp_path / "ids"
+
+
+def test_macos_and_a_machine_without_apt_are_told_what_to_use(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    assert "use a Linux virtual machine" in refusal(tmp_path)
+    monkeypatch.setattr(sys, "platform", "linux")
+    monkeypatch.setattr(machine, "PATH", str(tmp_path))
+    assert "use Debian or Ubuntu" in refusal(tmp_path)
+
+
+@pytest.mark.parametrize("ranges", ["", "bob:100000:65536\n", "ann:100000:1000\n"])
+def test_a_user_without_enough_ids_is_told_the_command(user, ranges):
+    user.write_text(ranges)
+    assert "gives ann no range of 65536 ids; run `sudo usermod" in refusal(user.parent)
+
+
+def test_a_user_with_ids_is_told_of_the_missing_program_or_the_refused_namespace(user, monkeypatch):
+    user.write_text("bob:100000:65536\n1234:200000:65536\n")
+    assert "apt-get install uidmap" in refusal(user.parent)
+
+    refusing = user.with_name("unshare")
+    refusing.write_text("#!/bin/sh\necho 'unshare failed: Operation not permitted' >&2; exit 1")
+    refusing.chmod(0o755)
+    monkeypatch.setattr(machine, "PATH", str(user.parent))
+    monkeypatch.setattr(shutil, "which", lambda name, path=None: name)
+    assert "namespace is refused (unshare failed: Operation not" in refusal(user.parent)
+
+
+def test_bare_has_no_containers_and_run_needs_a_runner(tmp_path):
+    for arguments in (("up", "--bare", "--containers"), ("jobs", "--run", "true")):
+        assert projects.osdc("-C", tmp_path, "sandbox", *arguments).exit_code == 2
+
+
+def test_the_cgroup_is_made_below_the_nearest_one_that_shares_out_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(machine, "CGROUPS", tmp_path)
+    projects.create(tmp_path, "user/cgroup.subtree_control", "cpu memory pids")
+    projects.create(tmp_path, "user/app/cgroup.subtree_control", "pids")
+    projects.create(tmp_path, "memory/job/tasks", "")
+
+    def parent(text):
+        return machine.parent_cgroup(projects.create(tmp_path, "membership", text))
+
+    assert parent("0::/user/app/shell\n") == tmp_path / "user"
+    assert parent("0::/\n") is None
+    assert parent("4:memory:/job\n0::/\n") == tmp_path / "memory" / "job"
+    assert parent("4:memory:/seen/only/outside\n0::/\n") == tmp_path / "memory"
+
+
+@pytest.mark.parametrize(
+    ("written", "full"),
+    [
+        ("ubuntu", "docker.io/library/ubuntu:latest"),
+        ("docker.io/ubuntu:24.04", "docker.io/library/ubuntu:24.04"),
+        ("acme/tool:1@sha256:00", "docker.io/acme/tool:1"),
+        ("localhost/tool", "localhost/tool:latest"),
+        ("registry:5000/tool", "registry:5000/tool:latest"),
+    ],
+)
+def test_an_images_name_is_spelt_as_containerd_does(written, full):
+    assert images.full_name(written) == full
+
+
+def test_a_pod_keeps_the_name_of_its_node_and_finds_its_host_folders():
+    variable = {"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}
+    folder = {"path": "/mnt/cache", "type": "Directory"}
+    containers = [{"image": "a", "env": [variable]}]
+
+    proxy.as_own(
+        {"spec": {"nodeName": "n1", "containers": containers, "volumes": [{"hostPath": folder}]}}
+    )
+
+    assert (variable["value"], folder["type"]) == ("n1", "DirectoryOrCreate")
+
+
+def test_the_pinned_package_and_its_dependency_are_unpacked_once(tmp_path, monkeypatch):
+    if not shutil.which("apt-get"):
+        excuses.skip("needs apt-get", "clients/debian.py", "sandbox/node/images.py")
+    index = []
+    for name, version, needs in (("a", "1.0-1", "b"), ("a", "2.0-1", "b"), ("b", "1", "")):
+        control = f"Package: {name}\nVersion: {version}\nArchitecture: all\nDepends: {needs}\n"
+        source = tmp_path / f"{name}_{version}"
+        projects.create(source, "DEBIAN/control", f"{control}Maintainer: x\nDescription: x\n")
+        projects.create(source, f"bin/{name}", version)
+        projects.create(source, f"usr/share/doc/{name}", "")
+        (source / "DEBIAN").chmod(0o755)
+        archive = tmp_path / f"{source.name}.deb"
+        subprocess.run(["dpkg-deb", "--build", source, archive], check=True, capture_output=True)
+        digest = images.Layer.of(archive).digest
+        where = f"Filename: {archive.name}\nSize: {archive.stat().st_size}\nSHA256: {digest}\n"
+        index.append(control + where)
+    projects.create(tmp_path, "Packages", "\n".join(index))
+    sources = projects.create(tmp_path, "sources.list", f"deb [trusted=yes] copy:{tmp_path} ./")
+    settings = f'Dir::Etc::SourceList "{sources}"; Dir::Etc::SourceParts "{tmp_path}/none";'
+    monkeypatch.setenv("APT_CONFIG", str(projects.create(tmp_path, "apt.conf", settings)))
+    monkeypatch.setenv("OSDC_CACHE_DIR", str(tmp_path / "cache"))
+
+    root = debian.unpacked("a test", ["a"], {"a": "1.0"})
+
+    assert {f.name: f.read_text() for f in root.glob("usr/bin/*")} == {"a": "1.0-1", "b": "1"}
+    assert (root / "bin").is_symlink() and not (root / "usr/share/doc").exists()
+    monkeypatch.setattr(programs, "run", None)
+    assert debian.unpacked("a test", ["a"], {"a": "1.0"}) == root
+    built = [
+        images.cached_layer("x", lambda path, t=text: images.layer(path, {".": root, "note": t}))
+        for text in ("first", "second")
+    ]
+    assert built[0] == built[1] == images.Layer.of(built[0].archive)
