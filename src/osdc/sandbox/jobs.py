@@ -29,12 +29,14 @@ _FILE = "job.json"
 _CHECK_SECONDS = 0.25
 _SILENCE_SECONDS = 90
 
-State = Literal["queued", "preparing", "running", "succeeded", "failed"]
+State = Literal["queued", "preparing", "running", "succeeded", "failed", "skipped"]
 
 
 class Job(msgspec.Struct, frozen=True, kw_only=True):
     version: Literal[1] = 1
     name: str
+    title: str = ""
+    """In a workflow's results: the job's id, and its values of the matrix."""
     scale_set: str
     seconds: float
     image: str = DEFAULT_IMAGE
@@ -95,15 +97,25 @@ def _spellings(scale_set: Manifest) -> set[str]:
     }
 
 
-def resolve(client: KubeClient, runners: Iterable[str]) -> list[str]:
-    """Return the deployed scale set for each name of a definition or of a scale set."""
+def _scale_sets(client: KubeClient) -> list[Manifest]:
     try:
         deployed = client.list_objects(kinds.SCALE_SET, names.RUNNER_NAMESPACE)
     except KindMissing:
         deployed = []
     if not deployed:
         raise OsdcError("the sandbox has no scale set; run `osdc --sandbox deploy CLUSTER` first")
-    known = {name: s["metadata"]["name"] for s in deployed for name in _spellings(s)}
+    return deployed
+
+
+def labels(client: KubeClient) -> dict[str, str]:
+    """Return the deployed scale sets by their `runs-on` label, whose case GitHub ignores."""
+    named = ((s["spec"], s["metadata"]["name"]) for s in _scale_sets(client))
+    return {spec.get("runnerScaleSetName", name).lower(): name for spec, name in named}
+
+
+def resolve(client: KubeClient, runners: Iterable[str]) -> list[str]:
+    """Return the deployed scale set for each name of a definition or of a scale set."""
+    known = {name: s["metadata"]["name"] for s in _scale_sets(client) for name in _spellings(s)}
     known |= {name: name for name in known.values()}
     found = []
     for runner in runners:
@@ -155,6 +167,7 @@ def wait(
     jobs: Sequence[Job],
     *,
     patience: float = PATIENCE_SECONDS,
+    until_running: bool = False,
     on_change: Callable[[Job], None] = lambda _job: None,
     check: Callable[[], object] = lambda: None,
 ) -> list[Job]:
@@ -164,6 +177,8 @@ def wait(
     changed = threading.Event()
 
     def settled(job: Job) -> bool:
+        if until_running and job.state == "running":
+            return True
         return job.finished or (job.stuck and time.monotonic() - changed_at[job.name] >= patience)
 
     mirror = Mirror(
@@ -206,8 +221,11 @@ def _changed(jobs: Iterable[Job], mirror: Mirror[Manifest]) -> list[Job]:
 
 
 def require_success(jobs: Sequence[Job]) -> None:
-    """Raise with the reasons, unless every job has succeeded."""
-    if bad := [job for job in jobs if job.state != "succeeded"]:
-        reasons = {f"{j.scale_set} {'is stuck' if j.stuck else j.state}: {j.reason}" for j in bad}
+    """Raise with the reasons, unless every job has succeeded or was skipped."""
+    if bad := [job for job in jobs if job.state not in {"succeeded", "skipped"}]:
+        reasons = {
+            f"{j.title or j.scale_set} {'is stuck' if j.stuck else j.state}: {j.reason}"
+            for j in bad
+        }
         heading = f"{len(bad)} of {wording.count(len(jobs), 'job')} did not succeed"
         raise OsdcError("\n  ".join([heading, *sorted(reasons)]))

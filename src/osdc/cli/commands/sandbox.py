@@ -93,11 +93,11 @@ def _print_jobs(found: "list[Job]", output_format: str, *, logs: bool) -> None:
         return
     for job in found if logs else ():
         if job.log:
-            click.echo(f"--- {job.name}\n{job.log.removesuffix(chr(10))}\n")
+            click.echo(f"--- {job.title or job.name}\n{job.log.removesuffix(chr(10))}\n")
     rows = [
         (
-            job.name,
-            job.scale_set,
+            job.title or job.name,
+            job.scale_set or "-",
             "stuck" if job.stuck else job.state,
             "-" if job.waited is None else f"{job.waited:.1f}s",
             job.pool or "-",
@@ -111,6 +111,17 @@ def _print_jobs(found: "list[Job]", output_format: str, *, logs: bool) -> None:
     )
     if any(job.log is not None for job in found):
         click.echo("Karpenter's stand-in chose each pool and node. The containers ran here.")
+
+
+def _run_workflow(options: Options, path: Path, output_format: str) -> None:
+    from osdc.clients import terminal
+    from osdc.sandbox import jobs as github
+    from osdc.sandbox import lifecycle
+    from osdc.sandbox.workflows import act
+
+    found = act.run(lifecycle.running(options.root, with_stand_ins=True), path, terminal.say)
+    _print_jobs(found, output_format, logs=True)
+    github.require_success(found)
 
 
 @sandbox.command()
@@ -133,6 +144,12 @@ def _print_jobs(found: "list[Job]", output_format: str, *, logs: bool) -> None:
 )
 @click.option("--image", metavar="IMAGE", help="The jobs' image. One named `unpullable` is.")
 @click.option("--run", "command", metavar="COMMAND", help="Really run this with sh, and wait.")
+@click.option(
+    "--workflow",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Really run each job of this GitHub workflow on the runner that it names, and wait.",
+)
 @click.option("--wait", is_flag=True, help="Wait for the jobs. Exit 1 if one fails or is stuck.")
 @format_option()
 @click.pass_obj
@@ -143,6 +160,7 @@ def jobs(
     seconds: float,
     image: str | None,
     command: str | None,
+    workflow: Path | None,
     wait: bool,
     output_format: str,
 ) -> None:
@@ -157,6 +175,11 @@ def jobs(
 
     if not seconds >= 0:
         raise click.BadParameter("it must be a number", param_hint="--seconds")
+    if workflow:
+        if runners or image or command is not None or count > 1:
+            raise click.UsageError("--workflow takes no RUNNER, --run, --image or --count")
+        _run_workflow(options, workflow, output_format)
+        return
     if command is not None and not runners:
         raise click.UsageError("--run needs a RUNNER")
     plane, image = lifecycle.running(options.root, with_stand_ins=True), image or images.JOB

@@ -1,0 +1,146 @@
+"""Check a workflow file, and write the copy that act runs.
+
+act tells Docker only a job's image, and evaluates `runs-on` once for a whole matrix. So the copy
+has the labels in each job's image, which act evaluates for every leg: `IMAGE|LABEL LABEL`.
+"""
+
+import json
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from osdc.clients import programs
+from osdc.config import text_files, yaml_reader
+from osdc.config.source import SourceMap
+from osdc.model import wording
+from osdc.model.findings import Finding, FindingsError, Origin
+from osdc.model.yaml_loader import SafeLoader
+
+NO_NETWORK = "the sandbox has no network"
+REMOTE_FIX = "copy it into the checkout and write `uses: ./ITS/FOLDER`, or use a `run` step"
+NO_CONTAINERS = "the sandbox runs no container but the job's own"
+
+_MAX_BYTES = 1_000_000
+_EXPRESSION = re.compile(r"\$\{\{((?:(?!\}\}).)*)\}\}", re.DOTALL)
+# actionlint's other findings are advice, and GitHub runs such a workflow.
+_FATAL_KINDS = {"syntax-check", "job-needs", "id"}
+_BAD_EXPRESSION = re.compile(r"(got )?unexpected |parser did not|undefined (function|variable)")
+
+
+class Workflow(NamedTuple):
+    text: str
+    event: str
+    jobs: list[str]
+
+
+class Request(NamedTuple):
+    """What a job's image says."""
+
+    image: str
+    labels: list[str]
+
+    @staticmethod
+    def parse(text: str) -> "Request | None":
+        image, mark, labels = text.partition("|")
+        return Request(image.strip(), labels.split()) if mark else None
+
+
+def checkout_of(path: Path) -> Path:
+    """Return the nearest folder that has `.github` or `.git`, or else the file's own."""
+    above = path.resolve().parents
+    return next((f for f in above if (f / ".github").is_dir() or (f / ".git").exists()), above[0])
+
+
+def unknown_label(wanted: list[str], labels: Collection[str]) -> str:
+    """Say so, if no runner has any of the labels."""
+    if {label.lower() for label in wanted}.intersection(labels):
+        return ""
+    known = wording.listing(sorted(labels), most=100)
+    return f"no runner has the label {' or '.join(wanted) or '(empty)'}; the labels are {known}"
+
+
+def read(path: Path, labels: Collection[str]) -> Workflow:
+    """Return the workflow for act, or raise with all that would keep it from running."""
+    text = text_files.read_text(path, str(path), _MAX_BYTES)
+    problems: list[Finding] = []
+    documents = yaml_reader.parse_documents(text, str(path), problems)
+    problems += [_error(at, "a second document", "keep one workflow") for _, at in documents[1:]]
+    if problems := problems or list(_lint(text, str(path))):
+        raise FindingsError(problems)
+    source = documents[0][0]
+    if problems := [found for job in source["jobs"].values() for found in _refusals(job, labels)]:
+        raise FindingsError(problems)
+    events = _as_list(source["on"])
+    event = "push" if "push" in events else events[0]
+    return Workflow(_for_act(text, source["jobs"]), event, list(source["jobs"]))
+
+
+def _error(origin: Origin, message: str, fix: str = "") -> Finding:
+    return Finding("workflow", "error", message, fix, origin)
+
+
+def _as_list(value: Any) -> list[str]:
+    return [value] if isinstance(value, str) else list(value or ())
+
+
+def _lint(text: str, file: str) -> Iterator[Finding]:
+    flags = ("-shellcheck=", "-pyflakes=", "-format={{json .}}", "-")
+    report = programs.run("actionlint", flags, stdin=text, cwd=Path("/"), timeout=60, ok=(0, 1))
+    for found in json.loads(report.stdout):
+        kind, message = found["kind"], found["message"]
+        if kind in _FATAL_KINDS or (kind == "expression" and _BAD_EXPRESSION.match(message)):
+            yield _error(Origin(file, max(found["line"], 1)), message)
+
+
+def _labels(job: SourceMap) -> list[str]:
+    runs_on = job["runs-on"]
+    return _as_list(runs_on.get("labels") if isinstance(runs_on, dict) else runs_on)
+
+
+def _refusals(job: SourceMap, labels: Collection[str]) -> Iterator[Finding]:
+    if "uses" in job:
+        message = "the sandbox does not call reusable workflows"
+        yield _error(job.origins["uses"], message, "run the called file itself")
+        return
+    if "${{" not in "".join(_labels(job)) and (message := unknown_label(_labels(job), labels)):
+        yield _error(job.origins["runs-on"], message)
+    if job.get("services"):
+        yield _error(job.origins["services"], NO_CONTAINERS, "start the service in a `run` step")
+    for step in job["steps"]:
+        uses = step.get("uses") or "./"
+        if uses.startswith("docker://"):
+            yield _error(step.origins["uses"], NO_CONTAINERS, "use `container:` and a `run` step")
+        elif uses.startswith("actions/checkout@"):
+            for key in sorted({"ref", "repository"}.intersection(step.get("with") or ())):
+                message = f"{NO_NETWORK}, so actions/checkout gives only the local checkout"
+                yield _error(step["with"].origins[key], message, f"remove `{key}`")
+        elif not uses.startswith("./"):
+            yield _error(step.origins["uses"], f"{NO_NETWORK} to fetch {uses}", REMOTE_FIX)
+
+
+def _container(job: SourceMap) -> dict[str, Any]:
+    written = job.get("container") or {}
+    container = written if isinstance(written, dict) else {"image": written}
+    # An expression may give a list.
+    labels = _EXPRESSION.sub(r"${{ join(\1, ' ') }}", " ".join(_labels(job)))
+    variables = container.get("env")
+    return {
+        "image": f"{container.get('image') or ''}|{labels}",
+        "env": dict(variables) if isinstance(variables, dict) else {},
+    }
+
+
+def _for_act(text: str, jobs: SourceMap) -> str:
+    """Edit YAML's nodes, so that every other value stays as it is spelled."""
+    root = yaml.compose(text, SafeLoader)
+    written = next(value for key, value in root.value if key.value == "jobs")
+    for index, (name, node) in enumerate(written.value):
+        # Two jobs may have the same `name`, and act's log tells them apart by nothing else.
+        ours = {"name": name.value, "runs-on": "sandbox", "container": _container(jobs[name.value])}
+        pairs = [pair for pair in node.value if pair[0].value not in ours]
+        pairs += yaml.compose(yaml.safe_dump(ours), SafeLoader).value
+        written.value[index] = name, yaml.MappingNode(node.tag, pairs)
+    return str(yaml.serialize(root, allow_unicode=True))
