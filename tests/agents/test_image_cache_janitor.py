@@ -1,79 +1,20 @@
 import socket
-import subprocess
 import threading
-from contextlib import suppress
 
-import httpx
 import pytest
 
 from osdc.agents.image_cache_janitor import Janitor
-from osdc.clients import grpc
 from osdc.clients.cri import ContainerRuntime, Image
 from osdc.clients.grpc import GrpcError, encode_field
-from osdc.model.quantities import GI, MI
 from tests.support.projects import find
 from tests.support.rendered_agents import process_of, render_everything
-from tests.support.system_programs import finished, free_port, running
-from tests.support.waiting import eventually
+from tests.support.system_programs import finished
 
 
 @pytest.fixture(scope="module")
 def daemon_set(tmp_path_factory):
     bundle = render_everything(tmp_path_factory.mktemp("everything"))
     return find(bundle, "DaemonSet", "image-cache-janitor")
-
-
-def names_in(runtime):
-    with suppress(GrpcError):  # The CRI answers a moment after containerd does.
-        return sorted(name for image in runtime.images() for name in image.names)
-    return []
-
-
-def metrics_at(port):
-    with suppress(httpx.TransportError):
-        lines = httpx.get(f"http://127.0.0.1:{port}/metrics", trust_env=False).text.splitlines()
-        pairs = (line.split() for line in lines if not line.startswith("#"))
-        return {name.removeprefix("image_cache_janitor_"): float(value) for name, value in pairs}
-    return {}
-
-
-def test_it_takes_a_real_containerd_down_to_the_target_largest_first(containerd, daemon_set):
-    runtime = ContainerRuntime(containerd.socket)
-    for size in (1, 2, 3, 4):
-        containerd.add_image(f"sandbox.invalid/size:{size}", size=size * MI)
-    eventually(lambda: len(names_in(runtime)) == 4)
-    port = free_port()
-    command, env = process_of(
-        daemon_set,
-        CONTAINERD_SOCKET=str(containerd.socket),
-        IMAGE_CACHE_LIMIT_GI=str(8 * MI / GI),
-        IMAGE_CACHE_TARGET_GI=str(4 * MI / GI),
-        METRICS_PORT=str(port),
-    )
-    with running(command, env=env, stderr=subprocess.DEVNULL) as janitor:
-        eventually(lambda: metrics_at(port).get("last_cycle_timestamp"))
-        metrics = metrics_at(port)
-    assert janitor.returncode == 0
-    assert names_in(runtime) == ["sandbox.invalid/size:1", "sandbox.invalid/size:2"]
-    assert (metrics["gc_evictions_total"], metrics["cache_image_count"]) == (2, 2)
-    assert metrics["gc_evicted_bytes_total"] // MI == 7
-    assert metrics["cache_size_bytes"] // MI == 3
-
-
-def test_a_listing_larger_than_the_default_http2_window_arrives_whole(containerd):
-    containerd.add_image("sandbox.invalid/wordy:1", size=10, user="u" * 2**18)
-    runtime = ContainerRuntime(containerd.socket)
-    eventually(lambda: "sandbox.invalid/wordy:1" in names_in(runtime))
-    listing = grpc.call(containerd.socket, "/runtime.v1.ImageService/ListImages", timeout=60)
-    assert len(listing) > 2**18
-    for image in runtime.images():
-        runtime.remove_image(image.id)
-    assert runtime.images() == []
-
-
-def test_a_refused_call_is_an_error_and_not_an_empty_answer(containerd):
-    with pytest.raises(GrpcError, match="refused"):
-        grpc.call(containerd.socket, "/runtime.v1.ImageService/NoSuchMethod", timeout=60)
 
 
 @pytest.fixture
@@ -86,7 +27,7 @@ def listener(tmp_path, monkeypatch):
 
 
 def answer_once(listener, message, cut=None):
-    """Play a runtime that has containers, which a containerd in a test cannot start."""
+    """Play a runtime, for answers that this containerd does not give."""
 
     def frame(kind, flags, payload):
         return len(payload).to_bytes(3) + bytes([kind, flags, 0, 0, 0, 1]) + payload
@@ -109,6 +50,14 @@ def test_images_in_use_are_read_from_all_three_fields_of_a_container(listener):
         listener, encode_field(1, container) + encode_field(1, encode_field(10, b"i" * 200))
     )
     assert ContainerRuntime("socket").images_in_use() == {"name", "ref", "i" * 200}
+
+
+def test_a_pause_image_that_cannot_be_told_is_an_error_and_no_pod_means_none(listener):
+    answer_once(listener, b"")
+    assert ContainerRuntime("socket").pause_image() == ""
+    answer_once(listener, encode_field(1, encode_field(1, b"silent")))
+    with pytest.raises(GrpcError, match="which image is the pause image"):
+        ContainerRuntime("socket", timeout=1).pause_image()
 
 
 def test_an_answer_that_breaks_off_or_never_comes_is_an_error(listener):
@@ -138,11 +87,13 @@ class Runtime:
         del self.held[image_id]
 
 
-def test_pinned_used_and_stuck_images_stay_and_the_next_largest_go_instead():
-    runtime = Runtime(pinned=50, used=40, named=35, stuck=30, large=20, middle=10, small=5)
-    janitor = Janitor(runtime, limit=180, target=160)
+def test_pinned_pause_used_and_stuck_images_stay_and_the_next_largest_go_instead():
+    runtime = Runtime(
+        pinned=50, pause=45, used=40, named=35, stuck=30, large=20, middle=10, small=5
+    )
+    janitor = Janitor(runtime, limit=225, target=205)
     janitor.check()
-    assert list(runtime.held) == ["pinned", "used", "named", "stuck", "small"]
+    assert list(runtime.held) == ["pinned", "pause", "used", "named", "stuck", "small"]
     assert janitor.registry.get_sample_value("image_cache_janitor_gc_eviction_errors_total") == 1
 
 

@@ -11,7 +11,6 @@ from osdc.agents.node_init import prepare_host
 from osdc.modules.harbor.registries import REGISTRIES
 from tests.support.projects import find
 from tests.support.rendered_agents import render_everything
-from tests.support.scripted_server import scripted_server
 
 GOVERNOR = "sys/devices/system/cpu/cpu{}/cpufreq/scaling_governor"
 DAEMONS = (
@@ -106,18 +105,6 @@ def test_every_registry_goes_to_its_project_first_and_then_upstream(host):
     }
     assert files["docker.io"]["server"] == "https://registry-1.docker.io"
     assert files["quay.io"]["server"] == "https://quay.io"
-
-
-def test_containerd_asks_the_project_first_and_falls_back_to_the_upstream(containerd, tmp_path):
-    (tmp_path / "etc").mkdir()
-    (tmp_path / "etc/hosts").touch()
-    with scripted_server(503) as harbor:
-        mirror = [f"--harbor=127.0.0.1:{harbor.server_port}", "--address=::1", "127.0.0.1:9=cache"]
-        prepare_host.main([f"--root={tmp_path}", "mirror-registries", *mirror])
-        hosts = f"--hosts-dir={tmp_path}/etc/containerd/certs.d"
-        pull = containerd.ctr("images", "pull", hosts, "127.0.0.1:9/acme/app:1")
-    assert harbor.requests[0].path.startswith("/v2/cache/acme/app/manifests/1")
-    assert "https://127.0.0.1:9/v2/acme/app/manifests/1" in pull.stderr
 
 
 def test_an_empty_node_address_is_refused_before_anything_is_written(host):

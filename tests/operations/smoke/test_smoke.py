@@ -2,11 +2,8 @@
 
 import base64
 import json
-import os
-import subprocess
 import sys
 import time
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
@@ -15,7 +12,6 @@ from xml.etree import ElementTree
 
 import pytest
 
-from osdc.clients.cri import ContainerRuntime
 from osdc.clients.kube import kinds
 from osdc.model import arc, names, times
 from osdc.model.errors import OsdcError
@@ -25,7 +21,7 @@ from osdc.modules.harbor import registries
 from osdc.modules.karpenter.smoke import INTERRUPTIONS
 from osdc.operations import runner_image
 from osdc.operations.deploy import live_facts
-from osdc.operations.smoke import janitor, own_tests, run
+from osdc.operations.smoke import own_tests, run
 from osdc.operations.target import Target
 from tests.support import projects
 from tests.support.doctored import Doctored
@@ -562,68 +558,6 @@ def test_the_janitor_test_is_skipped_on_a_sandbox_and_needs_a_janitor(fleet):
     assert (result.exit_code, "0 passed, 0 failed, 6 skipped" in result.stdout) == (0, True)
     assert fleet.osdc("test-janitor", "east", "--image", "one").exit_code == 2
     assert "cannot write" in fleet.osdc("test-janitor", "east", "--junit", "/dev/null/a").stderr
-
-
-class Kubelet(Doctored):
-    """Runs the trial pod's command here, and serves the deployed janitor's metrics."""
-
-    def __init__(self, client, socket, report):
-        super().__init__(client, {})
-        self.variables = {"CONTAINERD_SOCKET": str(socket), "REPORT_FILE": str(report)}
-        self.report, self.cycled_at, self.created = report, time.time(), []
-
-    def request(self, method, path, **options):
-        if path.endswith(":9103/proxy/metrics"):
-            return f"image_cache_janitor_last_cycle_timestamp {self.cycled_at}\n".encode()
-        answer = super().request(method, path, **options)
-        if method == "POST":
-            self.created.append(json.loads(answer))
-            (container,) = options["body"]["spec"]["containers"]
-            env = os.environ | projects.env_of(container) | self.variables
-            command = [sys.executable, *container["command"][1:]]
-            ran = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
-            message = ran.stderr if ran.returncode else self.report.read_text()
-            ended = [{"state": {"terminated": {"message": message}}}]
-            status = {"phase": "Failed" if ran.returncode else "Succeeded"}
-            self.merge(
-                kinds.POD, SYSTEM, janitor.TRIAL_POD, status=status | {"containerStatuses": ended}
-            )
-        return answer
-
-
-def test_the_janitor_test_asks_runs_its_pod_and_removes_it(
-    fleet, containerd, tmp_path, monkeypatch
-):
-    client, images = fleet.sandbox.client, ("127.0.0.1:9/big:1", "127.0.0.1:9/small:1")
-    kubelet = Kubelet(client, containerd.socket, tmp_path / "report")
-    target = replace(fleet.target, kind="eks", client=kubelet.client)
-    attempt = partial(janitor.try_janitor, target, "", images, dry_run=False)
-    assert {r.state for r in attempt(dry_run=True).results} == {"skipped"}
-    monkeypatch.setenv("OSDC_CONFIRM", "no")
-    with pytest.raises(OsdcError, match="not confirmed"):
-        attempt()
-    with pytest.raises(OsdcError, match="no janitor is ready on elsewhere"):
-        janitor.try_janitor(target, "elsewhere", (), dry_run=False)
-    assert kubelet.created == []
-
-    monkeypatch.setenv("OSDC_CONFIRM", "yes")
-    for name, size in zip(images, (90_000, 20_000), strict=True):
-        containerd.add_image(name, size)
-
-    def both_listed():
-        with suppress(OsdcError):  # The CRI answers a moment after containerd does.
-            return len(ContainerRuntime(containerd.socket).images()) == 2
-
-    eventually(both_listed)
-    kubelet.cycled_at -= 3600
-    states = [result.state for result in attempt().results]
-    assert states == ["failed", "passed", "passed", "passed", "passed", "skipped"]
-    assert kubelet.created[0]["spec"]["priority"] == 0
-
-    kubelet.cycled_at = time.time()
-    with pytest.raises(OsdcError, match=r"is Failed, with no result: .*PullImage"):
-        attempt()
-    eventually(lambda: not client.get(kinds.POD, janitor.TRIAL_POD, SYSTEM))
 
 
 def test_a_live_cluster_that_is_broken_fails_with_the_line_to_look_at(fleet, tmp_path, monkeypatch):

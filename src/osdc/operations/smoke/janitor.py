@@ -133,7 +133,7 @@ def try_janitor(target: Target, node: str, images: tuple[str, ...], *, dry_run: 
     if client.get(kinds.DAEMON_SET, NAME, NAMESPACE) is None:
         raise OsdcError(f"the janitor is not deployed; run `osdc deploy-base {target.cluster_id}`")
     if target.kind == "sandbox":
-        return _all_skipped(target, "no container runs in a sandbox")
+        return _all_skipped(target, "a sandbox can pull no image")
     janitor = _janitor_pod(client, node)
     node = janitor["spec"]["nodeName"]
     terminal.show(
