@@ -267,6 +267,8 @@ def test_a_job_that_began_under_another_wrapper_finishes_across_a_deploy(sandbox
         assert "[OSDC]" not in job.sh("cat $ACTIONS_RUNNER_CONTAINER_HOOKS")
         script = "echo kept >file; echo started; until [ -e /dev/shm/go ]; do sleep 1; done"
         step = job.start_script(script).until("started")
+        told = projects.osdc("-C", sandbox.root, "--sandbox", "diff", "ci").stdout
+        assert "replaces the hook wrapper of 1 scale set; running jobs go on" in told
         deploy(sandbox)
         # Any change of the pod makes the kubelet refresh its volumes now.
         nudge = {"metadata": {"annotations": {"nudged": "true"}}}

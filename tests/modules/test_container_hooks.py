@@ -173,6 +173,10 @@ def test_only_the_script_gives_a_steps_verdict(job, hook, words):
     assert words in result.stdout
 
 
+def test_a_script_may_signal_its_own_process_group(job):
+    assert job.run("trap '' TERM; kill 0").returncode == 0
+
+
 def test_a_script_gets_its_variables_and_path_as_written(job):
     variables = {"INPUT_FETCH-DEPTH": 'it\'s "$HOME" `id` \\\né'}
     result = job.run(

@@ -32,4 +32,5 @@ DISRUPTED_TAINT = "karpenter.sh/disrupted"
 COMPACTOR_TAINT = "node-compactor.osdc.io/consolidating"
 
 JOB_TEMPLATE_FILE = "job-pod.yaml"
+WRAPPER_FILE = "wrapper.js"
 PREPARE_TIMEOUT_VARIABLE = "ACTIONS_RUNNER_PREPARE_JOB_TIMEOUT_SECONDS"

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from osdc.model.manifests import ObjectKey
 from osdc.modules import objects
 from osdc.operations.diff import changes, effects, fields, report
 from tests.support import checking, projects
@@ -275,6 +276,14 @@ def test_a_secrets_values_are_never_shown():
         objects.manifest("v1", "Secret", "s", data={"k": v}) for v in ("aHVudGVy", "b3RoZXI=")
     )
     assert list(map(str, fields.changed_fields(before, after))) == ["data.k: (secret) -> (secret)"]
+
+
+def test_a_new_hook_wrapper_is_said_to_reach_running_jobs():
+    before, after = (objects.config_map("c", "n", {"wrapper.js": text}) for text in "ab")
+    key = ObjectKey.of(after)
+    change = changes.Change("update", key, tuple(fields.changed_fields(before, after)))
+    (phrase,) = report.consequences([change])
+    assert phrase.startswith("replaces the hook wrapper of 1 scale set; running jobs go on")
 
 
 def test_a_job_template_that_does_not_parse_is_compared_as_text():

@@ -60,7 +60,7 @@ def _scale_set(context: RenderContext, scale_set: ScaleSet, peers: Sequence[str]
 def render(context: RenderContext) -> Iterator[Rendered]:
     peers = resolve.peers(context.project, context.cluster, context.name)
     additions = context.job_additions()
-    wrapper = asset(__file__, runner_pod.WRAPPER_FILE)
+    wrapper = asset(__file__, names.WRAPPER_FILE)
     # Most clusters of a project give a runner the same template, and writing it is slow.
     templates: dict[tuple[int, str], str]
     templates = context.project.derived(("job templates", repr(additions)), dict)
@@ -69,7 +69,7 @@ def render(context: RenderContext) -> Iterator[Rendered]:
         key = (id(scale_set.runner), scale_set.scheduler)
         if key not in templates:
             templates[key] = yaml_text.dump(job_pod(scale_set, additions))
-        files = {names.JOB_TEMPLATE_FILE: templates[key], runner_pod.WRAPPER_FILE: wrapper}
+        files = {names.JOB_TEMPLATE_FILE: templates[key], names.WRAPPER_FILE: wrapper}
         yield Defined(_scale_set(context, scale_set, peers), origin)
         yield Defined(
             objects.config_map(scale_set.hook_config_map, names.RUNNER_NAMESPACE, files), origin

@@ -10,7 +10,6 @@ from osdc.modules.declaration import asset
 
 CPU = "750m"
 MEMORY = "1Gi"
-WRAPPER_FILE = "wrapper.js"
 
 _EXTENSIONS = "/home/runner/hook-extensions"
 _STOCK_HOOKS = "/home/runner/k8s-novolume/index.js"
@@ -51,7 +50,7 @@ def _wait_for_hooks() -> Manifest:
 @cache
 def _runner(image: str, prepare_timeout: int, patched_hooks: bool) -> Manifest:
     variables: dict[str, str | int | Manifest] = {
-        "ACTIONS_RUNNER_CONTAINER_HOOKS": f"{_EXTENSIONS}/{WRAPPER_FILE}",
+        "ACTIONS_RUNNER_CONTAINER_HOOKS": f"{_EXTENSIONS}/{names.WRAPPER_FILE}",
         "ACTIONS_RUNNER_CONTAINER_HOOK_TEMPLATE": f"{_EXTENSIONS}/{names.JOB_TEMPLATE_FILE}",
         "OSDC_REAL_HOOKS": f"{_PATCHED_HOOKS}/dist/index.js" if patched_hooks else _STOCK_HOOKS,
         "ACTIONS_RUNNER_POD_NAME": {"fieldRef": {"fieldPath": "metadata.name"}},

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from osdc.model import wording
+from osdc.model import names, wording
 from osdc.operations.diff import effects, own_code
 from osdc.operations.diff.changes import Change
 
@@ -53,6 +53,11 @@ def consequences(changes: Sequence[Change], *, recycles: bool = False) -> list[s
             "scale set",
         ),
         ("restarts {}; running jobs go on", counts["restarts-listener"], "listener"),
+        (
+            "replaces the hook wrapper of {}; running jobs go on, and get it from their next step",
+            sum(map(_changes_wrapper, changes)),
+            "scale set",
+        ),
         ("rolls the pods of {}", counts["rolls-pods"], "workload"),
         ("deletes {}", deleted_kinds.total() - deleted_kinds["NodePool"], "supporting object"),
     )
@@ -65,6 +70,10 @@ def consequences(changes: Sequence[Change], *, recycles: bool = False) -> list[s
         *(f"leaves {module} running until `osdc remove-module`" for module in unlisted),
         *dict.fromkeys(_OPAQUE[c.key.kind] for c in changes if _is_opaque(c)),
     ]
+
+
+def _changes_wrapper(change: Change) -> bool:
+    return any(field.path == f"data.{names.WRAPPER_FILE}" for field in change.fields)
 
 
 def _is_opaque(change: Change) -> bool:

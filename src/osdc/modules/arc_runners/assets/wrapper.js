@@ -89,22 +89,22 @@ function stepScript(id, args, { copied = "none", unfinished = "none" }) {
   const variables = Object.entries(args.environmentVariables ?? {}).map((pair) => quote(pair.join("=")));
   const prepended = [args.prependPath ?? []].flat().map((folder) => `${expandable(folder)}:`);
   return String.raw`rm -f "$0"
-own=/__w/_osdc out=/__w/_temp/_runner_file_commands/osdc-${id}
-{
+(
+  own=/__w/_osdc
   # The stock hook leaves a cancelled step running.
   read -r group <$own/${unfinished}.pid && kill -s KILL -- "-$group"
   mkdir -p $own /github/home /github/workflow
   echo $$ >$own/${id}.pid
   cp -R /__w/_temp/_github_workflow/. /github/workflow
-} 2>/dev/null
+) 2>/dev/null
 [ -w "$HOME" ] || export HOME=/github/home
-trap exit INT TERM
+trap osdc_signalled=1 INT TERM
 (
   PATH=${prepended.join("")}$PATH
   cd ${expandable(args.workingDirectory)} &&
     exec env ${variables.join(" ")} ${args.entryPoint} ${(args.entryPointArgs ?? []).join(" ")}
 )
-code=$?
+code=$? own=/__w/_osdc out=/__w/_temp/_runner_file_commands/osdc-${id}
 
 export LC_ALL=C
 rm -f $own/${id}.pid /__w/_temp/_runner_file_commands/osdc-*
@@ -115,6 +115,7 @@ pack() {
   [ "$(stat -c %s $out.tar)" -lt ${COPY_LIMIT_MIB << 20} ]
 }
 (
+  [ -z "$osdc_signalled" ] || [ $code = 0 ] || exit # The fork waits only briefly for a cancelled step.
   before=$own/${copied}.list now=$own/${id}.list
   : >>$before
   { cd ${quote(podWorkspace())} && find . -name .git -prune -o -type f -exec stat -c '%s %z|%n' {} +; } |
@@ -155,6 +156,7 @@ function adopt(from, to) {
 // The runner reads local actions, and the files of hashFiles(), in a workspace of its own.
 function updateWorkspace(results) {
   const workspace = path.resolve(env.GITHUB_WORKSPACE);
+  if (!fs.existsSync(`${results}.gone`)) throw new Error("the job's container did not list them");
   for (const name of fs.readFileSync(`${results}.gone`, "utf8").split("\n")) {
     const file = path.join(workspace, name);
     if (name && file.startsWith(`${workspace}/`) && fs.existsSync(file)) fs.rmSync(file, { recursive: true });
