@@ -7,8 +7,7 @@ from contextlib import suppress
 from osdc.clients import agent_layer, paths, programs
 from osdc.model.instances import MACHINES
 from osdc.sandbox import lifecycle
-from osdc.sandbox.node import machine
-from osdc.sandbox.node import agents
+from osdc.sandbox.node import agents, machine
 
 PYTHON_VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
 

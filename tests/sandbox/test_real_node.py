@@ -80,7 +80,7 @@ def assert_gone(node, cgroup, processes):
 
 
 def test_output_and_exit_code_come_back_and_the_command_stays_text(sandbox):
-    job = run(sandbox, """echo '$(TORCH_CI_MAX_MEMORY) $$ é'; sleep .1; echo err >&2; exit 3""")
+    job = run(sandbox, """echo '$(TORCH_CI_MAX_MEMORY) $$ é'; echo err >&2; exit 3""")
 
     assert (job["state"], job["exit_code"]) == ("failed", 3)
     assert job["log"] == "$(TORCH_CI_MAX_MEMORY) $$ é\nerr\n"
@@ -117,9 +117,9 @@ def test_a_job_over_its_memory_limit_fails_and_says_so(sandbox):
 
 
 def test_a_long_log_keeps_its_end(sandbox):
-    log = run(sandbox, "seq 20000")["log"]
+    log = run(sandbox, "seq 50000")["log"]
 
-    assert log.startswith("(earlier output is left out)\n") and log.endswith("\n20000\n")
+    assert log.startswith("(earlier output is left out)\n") and log.endswith("\n50000\n")
 
 
 def test_a_job_without_a_command_is_still_pretended(sandbox):

@@ -52,8 +52,12 @@ class Node(NamedTuple):
         return cls(link.readlink()) if serving else None
 
     @classmethod
+    def named(cls, name: str) -> "Node":
+        return cls(paths.cache_dir() / "nodes" / name)
+
+    @classmethod
     def new(cls) -> "Node":
-        return cls(paths.cache_dir() / "nodes" / f"osdc-{secrets.token_hex(6)}")
+        return cls.named(f"osdc-{secrets.token_hex(6)}")
 
     @property
     def name(self) -> str:
@@ -67,6 +71,13 @@ class Node(NamedTuple):
     def cgroup(self) -> Path | None:
         link = self.folder / "cgroup"
         return link.readlink() if link.is_symlink() else None
+
+    def job_log(self, container_id: str) -> bytes | None:
+        """Return the end of a job's output, or None while `runc.sh` is still writing it."""
+        log = self.folder / "root" / "var" / "log" / f"job-{container_id.rpartition('/')[2]}"
+        if log.with_suffix(".part").exists():
+            return None
+        return log.read_bytes() if log.exists() else b""
 
     def claim(self) -> None:
         """Make the folder, which is in use for as long as this process or a fork of it lives."""

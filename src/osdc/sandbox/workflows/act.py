@@ -152,7 +152,7 @@ class _Run:
         with self._queueing:
             self._over = True
         for pod in self._pods:
-            pod.cancel()
+            pod.close()
 
     def follow(self, log: Iterator[Entry], daemon: docker_api.Daemon, ids: list[str]) -> list[Job]:
         legs: dict[tuple[str, str], _Leg] = {}
@@ -183,7 +183,7 @@ class _Run:
         # act's own result is that of the whole matrix so far.
         exit_code = 0 if leg.container.removed and not leg.bad_expression else leg.exit_code or 1
         pod.finish(exit_code, log, self._check)
-        pod.cancel()
+        pod.close()
         job = pod.job
         ended_as_told = job.exit_code == exit_code and "memory" not in job.reason
         reason = leg.failure if ended_as_told and exit_code else job.reason

@@ -137,16 +137,16 @@ class _Handler(BaseHTTPRequestHandler):
             case "POST", "start":
                 self.server.start(pod)
                 folders = shlex.join([container.config["WorkingDir"], "/var/run/act"])
-                container.path = pod.shell(f'mkdir -p {folders} && printf %s "$PATH"').decode()
+                container.path = pod.files(f'mkdir -p {folders} && printf %s "$PATH"').decode()
             case "POST", "exec":
                 name = secrets.token_hex(8)
                 self.server.execs[name] = _Exec(container, json.loads(self._body))
                 return {"Id": name}
             case "PUT", "archive":
-                pod.shell(f"tar -xof - -C {shlex.quote(path)}", self._body)
+                pod.files(f"tar -xof - -C {shlex.quote(path)}", self._body)
             case "GET", "archive":
                 folder, name = posixpath.split(path)
-                return pod.shell(shlex.join(["tar", "-cf", "-", "-C", folder, "--", name]))
+                return pod.files(shlex.join(["tar", "-cf", "-", "-C", folder, "--", name]))
             case "DELETE", "":
                 container.removed = True
             case _:

@@ -1,9 +1,10 @@
 """A sandbox job whose pod waits while a workflow's steps run in it."""
 
+import base64
 import secrets
 import shlex
 import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,16 +17,24 @@ from osdc.sandbox import jobs, marks
 
 _END = "/tmp/.osdc-end"
 # It gives up after GitHub's six hours, in case we were killed.
-_WAIT = f"""trap 'exit 143' TERM; last=$(($(date +%s) + 21600))
-until [ -s {_END} ]; do [ $(date +%s) -lt $last ] || exit 124; sleep 0.2; done
+_WAIT = f"""trap 'exit 143' TERM; left=108000
+until [ -s {_END} ]; do [ $((left -= 1)) -gt 0 ] || exit 124; sleep 0.2; done
 cat {_END}.log; exit $(cat {_END})"""
+# A shell holds its input in the job's memory, so more than this is streamed.
+_INLINE_BYTES = 256 * 1024
+
+Shell = subprocess.Popen[bytes]
 
 
 class JobPod:
+    """act makes eight calls for a step and an exec is slow to start, so shells are kept open."""
+
     def __init__(self, client: KubeClient, kubeconfig: Path, scale_set: str, image: str) -> None:
         self._client = client
-        self._kubeconfig = kubeconfig
-        self._kubectl = programs.find("kubectl")
+        self._kubectl = [str(programs.find("kubectl")), f"--kubeconfig={kubeconfig}"]
+        self._shells: list[Shell] = []
+        # Apart, since a step's background process may write at any time.
+        self._idle: dict[str, list[Shell]] = {"files": [], "steps": []}
         [self.job] = jobs.queue(client, [scale_set], image=image, command=_WAIT)
 
     def start(self, check: Callable[[], object]) -> None:
@@ -33,55 +42,70 @@ class JobPod:
         if self.job.state != "running":
             raise OsdcError(self.job.reason)
 
-    def _exec(self, script: str) -> list[str]:
-        return [
-            *(str(self._kubectl), f"--kubeconfig={self._kubeconfig}", "exec", "--stdin", "--quiet"),
-            *("-n", names.RUNNER_NAMESPACE, self.job.pod, "-c", "job", "--", "sh", "-c", script),
-        ]
+    def _exec(self, *command: str) -> Shell:
+        where = ("-n", names.RUNNER_NAMESPACE, self.job.pod, "-c", "job")
+        shell = subprocess.Popen(
+            [*self._kubectl, "exec", "--stdin", "--quiet", *where, "--", *command],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+        self._shells.append(shell)
+        return shell
 
-    def shell(self, script: str, stdin: bytes = b"") -> bytes:
+    def _run(self, kind: str, script: str, write: Callable[[bytes], object]) -> int | None:
+        """Return a script's exit code, or None if it never gave one.
+
+        The code comes in the output, since a connection can end well before its script does.
+        """
+        shell = self._idle[kind].pop() if self._idle[kind] else self._exec("sh")
+        assert shell.stdin and shell.stdout
+        mark = secrets.token_hex(16)
+        with suppress(BrokenPipeError):  # Its output says why.
+            shell.stdin.write(f"({script}\n) </dev/null 2>&1; echo {mark}$?\n".encode())
+            shell.stdin.flush()
+        for line in shell.stdout:
+            output, ended, code = line.partition(mark.encode())
+            if output:
+                write(output)
+            if ended:
+                self._idle[kind].append(shell)
+                return int(code)
+        return None
+
+    def files(self, script: str, stdin: bytes = b"") -> bytes:
         """Return the output of a script of ours."""
-        done = subprocess.run(self._exec(script), input=stdin, capture_output=True, check=False)
-        if done.returncode:
-            raise OsdcError(f"in the job's pod: {done.stderr.decode(errors='replace').strip()}")
-        return done.stdout
+        if len(stdin) > _INLINE_BYTES:
+            shell = self._exec("sh", "-c", script)
+            output, code = shell.communicate(stdin)[0], shell.poll()
+        else:
+            lines: list[bytes] = []
+            feed = f"echo {base64.b64encode(stdin).decode()} | base64 -d | " if stdin else ""
+            code = self._run("files", f"{feed}({script})", lines.append)
+            output = b"".join(lines)
+        if code != 0:
+            cause = output.rpartition(b"\0")[2].decode(errors="replace").strip()
+            raise OsdcError(f"in the job's pod: {cause or 'the connection was lost'}")
+        return output
 
     def step(
-        self,
-        command: Sequence[str],
-        env: Sequence[str],
-        folder: str,
-        write: Callable[[bytes], None],
+        self, command: list[str], env: list[str], folder: str, write: Callable[[bytes], None]
     ) -> int | None:
-        """Run a step and return its exit code, or None if it never gave one.
-
-        The code comes in the output, since a connection can end well before its step does, and a
-        background process holds it open after.
-        """
-        mark = secrets.token_hex(16)
-        run = f"cd {shlex.quote(folder)} && exec {shlex.join(['env', '--', *env, *command])}"
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        with subprocess.Popen(self._exec("exec sh"), **pipes) as kubectl:  # type: ignore[call-overload]
-            try:
-                with kubectl.stdin:
-                    kubectl.stdin.write(f"({run}) </dev/null 2>&1; echo {mark}$?\n".encode())
-                for line in kubectl.stdout:
-                    output, ended, code = line.partition(mark.encode())
-                    if output:
-                        write(output.removesuffix(b"\n") + b"\n")
-                    if ended:
-                        return int(code)
-            finally:
-                kubectl.kill()
-        return None
+        script = f"cd {shlex.quote(folder)} && exec {shlex.join(['env', '--', *env, *command])}"
+        # act drops a last line that has no end.
+        return self._run("steps", script, lambda line: write(line.removesuffix(b"\n") + b"\n"))
 
     def finish(self, exit_code: int, log: str, check: Callable[[], object]) -> None:
         """End the job with this result, unless it has ended by itself."""
         if self.job.state == "running":
             with suppress(OsdcError):  # The pod's end may cut this off.
-                self.shell(f"cat >{_END}.log; echo {exit_code} >{_END}", log.encode())
+                self.files(f"cat >{_END}.log; echo {exit_code} >{_END}", log.encode())
             [self.job] = jobs.wait(self._client, [self.job], check=check)
 
-    def cancel(self) -> None:
+    def close(self) -> None:
+        """Cancel the job, unless it has finished."""
+        for shell in self._shells:
+            with suppress(BrokenPipeError), shell:
+                shell.kill()
         if not self.job.finished:
             self._client.delete(kinds.CONFIG_MAP, self.job.name, marks.NAMESPACE)

@@ -12,13 +12,15 @@ from osdc.model.errors import OsdcError
 from osdc.model.manifests import Manifest, dig
 from osdc.sandbox import jobs, marks, registrations
 from osdc.sandbox.jobs import Job
+from osdc.sandbox.node.state import Node
 from osdc.sandbox.stand_ins import reading
 from osdc.sandbox.stand_ins.arc import hooks
 from osdc.sandbox.stand_ins.world import Obstacle, World, log
 
 _REFUSALS = {400, 403, 409, 422}
 # A job's record is a ConfigMap, which holds 1 MiB.
-_LOG_LINES, _LOG_BYTES = 10_000, 128 * 1024
+_LOG_BYTES = 128 * 1024
+_LOG_POLL_SECONDS = 0.1
 
 
 def _loss(pod: Manifest | None, role: str) -> str:
@@ -130,16 +132,15 @@ class GitHub:
             job, state=state, reason=failure, stuck=False, finished_at=time.time(), **result
         )
 
-    def _log(self, pod: Manifest) -> str:
-        try:
-            text = self._world.client.logs(
-                reading.name(pod), reading.namespace(pod), lines=_LOG_LINES, container="job"
-            )
-        except KubeError as error:
-            return f"(the log could not be read: {error})\n"
-        kept = text.encode()[-_LOG_BYTES:].decode(errors="ignore")
-        whole = kept == text and text.count("\n") < _LOG_LINES
-        return text if whole else f"(earlier output is left out)\n{kept}"
+    def _report(self, job: Job, pod: Manifest, result: Manifest) -> None:
+        output = Node.named(reading.labels(pod)[marks.REAL]).job_log(result.get("containerID", ""))
+        if output is None:
+            self._world.reached(self._world.now + _LOG_POLL_SECONDS)
+            return
+        cut = "(earlier output is left out)\n" if len(output) > _LOG_BYTES else ""
+        text = cut + output[-_LOG_BYTES:].decode(errors="replace")
+        job = self._started(job, pod)
+        self._finish(job, _failure(pod, result), exit_code=result["exitCode"], log=text)
 
     def _advance(self, job: Job) -> None:
         world = self._world
@@ -148,8 +149,7 @@ class GitHub:
         if pod and reading.labels(pod).get(hooks.RUNNER_POD) != job.runner:
             pod = None
         if pod and (result := _result(pod)):
-            outcome = {"exit_code": result["exitCode"], "log": self._log(pod)}
-            self._finish(self._started(job, pod), _failure(pod, result), **outcome)
+            self._report(job, pod, result)
         elif lost := _loss(runner_pod, "runner") or (job.pod and _loss(pod, "job")):
             self._finish(job, lost)
         elif runner_pod and pod:
