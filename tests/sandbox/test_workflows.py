@@ -72,11 +72,11 @@ jobs:
       matrix:
         include: [{code: 3, runner: small}, {code: 0, runner: [self-hosted, Linux-8CPU]}]
     runs-on: ${{ matrix.runner }}
-    container: {image: own, env: {WORD: word}}
+    container: {image: own, env: {WORD: word, EMPTY: }}
     steps:
       - name: Test
         run: |
-          echo "${{ needs.build.outputs.text }} $WORD $OF_THE_IMAGE"
+          echo "${{ needs.build.outputs.text }} $WORD$EMPTY $OF_THE_IMAGE"
           echo "::warning::careful"
           exit ${{ matrix.code }}
   publish:
@@ -222,6 +222,7 @@ def test_an_interrupt_leaves_no_job(sandbox):
     [
         ("", 1, "workflow is empty"),
         (JOB.replace("    steps", "\tsteps"), 5, "tab"),
+        (JOB.replace("on: push", "on:\xa0push"), 1, "no-break space"),
         (JOB.replace("steps", "stepz"), 5, 'unexpected key "stepz"'),
         (JOB + "---\n" + JOB, 8, "a second document"),
         (JOB + "    needs: other\n", 3, '"other" which does not exist'),
@@ -231,9 +232,11 @@ def test_an_interrupt_leaves_no_job(sandbox):
             4,
             "label ubuntu-latest; the labels are big, small",
         ),
+        (JOB.replace("small", "small\xa0"), 4, r"label 'small\xa0'; the"),
+        (JOB + "    container: {image: a, env: '${{ fromJSON(vars.A) }}'}\n", 7, "no expression"),
         (JOB + "      - uses: actions/cache@v4\n", 7, "no network to fetch actions/cache@v4"),
         (JOB + "      - uses: docker://alpine\n", 7, "no container but the job's own"),
-        (JOB + "      - {uses: actions/checkout@v4, with: {ref: x}}\n", 7, "only the local"),
+        (JOB + "      - {uses: actions/checkout@v4, with: {Ref: x}}\n", 7, "only the local"),
         (JOB + "    services: {db: {image: postgres}}\n", 7, "no container but the job's own"),
         (JOB + "  two: {uses: ./.github/workflows/x.yml}\n", 7, "reusable workflows"),
     ],
@@ -246,7 +249,12 @@ def test_a_workflow_that_cannot_run_is_refused_at_its_line(tmp_path, text, line,
     assert any(each.startswith(f"{path}:{line}: ") and cause in each for each in lines), lines
 
 
-def test_a_file_saved_on_windows_reads_the_same(tmp_path):
+@pytest.mark.parametrize(
+    "content",
+    [JOB.replace("\n", "\r\n").encode("utf-16"), f"---\n{JOB}---\n"],
+    ids=["Windows", "---"],
+)
+def test_a_file_saved_another_way_reads_the_same(tmp_path, content):
     clean = projects.create(tmp_path, "clean.yml", JOB)
-    saved = projects.create(tmp_path, "saved.txt", JOB.replace("\n", "\r\n").encode("utf-16"))
+    saved = projects.create(tmp_path, "saved.txt", content)
     assert files.read(saved, ["small"]) == files.read(clean, ["small"])

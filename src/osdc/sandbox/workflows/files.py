@@ -24,6 +24,8 @@ REMOTE_FIX = "copy it into the checkout and write `uses: ./ITS/FOLDER`, or use a
 NO_CONTAINERS = "the sandbox runs no container but the job's own"
 
 _MAX_BYTES = 1_000_000
+_PLAIN = re.compile(r"[!-~]+")  # Any other label is quoted, so that a no-break space shows.
+_PASTED = re.compile(r"[ -]*([\w-]+:)?\xa0")
 _EXPRESSION = re.compile(r"\$\{\{((?:(?!\}\}).)*)\}\}", re.DOTALL)
 # actionlint's other findings are advice, and GitHub runs such a workflow.
 _FATAL_KINDS = {"syntax-check", "job-needs", "id"}
@@ -59,23 +61,38 @@ def unknown_label(wanted: list[str], labels: Collection[str]) -> str:
     if {label.lower() for label in wanted}.intersection(labels):
         return ""
     known = wording.listing(sorted(labels), most=100)
-    return f"no runner has the label {' or '.join(wanted) or '(empty)'}; the labels are {known}"
+    shown = " or ".join(label if _PLAIN.fullmatch(label) else ascii(label) for label in wanted)
+    return f"no runner has the label {shown or '(empty)'}; the labels are {known}"
 
 
 def read(path: Path, labels: Collection[str]) -> Workflow:
     """Return the workflow for act, or raise with all that would keep it from running."""
     text = text_files.read_text(path, str(path), _MAX_BYTES)
-    problems: list[Finding] = []
-    documents = yaml_reader.parse_documents(text, str(path), problems)
-    problems += [_error(at, "a second document", "keep one workflow") for _, at in documents[1:]]
-    if problems := problems or list(_lint(text, str(path))):
-        raise FindingsError(problems)
-    source = documents[0][0]
+    try:
+        source = _parse(text, str(path))
+    except FindingsError as error:
+        raise FindingsError([*_no_break_spaces(text, str(path)), *error.findings]) from error
     if problems := [found for job in source["jobs"].values() for found in _refusals(job, labels)]:
         raise FindingsError(problems)
     events = _as_list(source["on"])
     event = "push" if "push" in events else events[0]
     return Workflow(_for_act(text, source["jobs"]), event, list(source["jobs"]))
+
+
+def _parse(text: str, file: str) -> Any:
+    problems: list[Finding] = []
+    documents = yaml_reader.parse_documents(text, file, problems)
+    problems += [_error(at, "a second document", "keep one workflow") for _, at in documents[1:]]
+    if problems := problems or list(_lint(text, file)):
+        raise FindingsError(problems)
+    return documents[0][0]
+
+
+def _no_break_spaces(text: str, file: str) -> list[Finding]:
+    """Name the first. They are not replaced, since GitHub would not."""
+    lines = [number for number, line in enumerate(text.split("\n"), 1) if _PASTED.match(line)]
+    message = "the line has a no-break space, which YAML takes for a letter"
+    return [_error(Origin(file, line), message, "replace each with a space") for line in lines[:1]]
 
 
 def _error(origin: Origin, message: str, fix: str = "") -> Finding:
@@ -107,6 +124,10 @@ def _refusals(job: SourceMap, labels: Collection[str]) -> Iterator[Finding]:
         return
     if "${{" not in "".join(_labels(job)) and (message := unknown_label(_labels(job), labels)):
         yield _error(job.origins["runs-on"], message)
+    container = job.get("container")
+    if isinstance(container, SourceMap) and isinstance(container.get("env"), str):
+        message = "the sandbox takes no expression for all of a container's `env`"
+        yield _error(container.origins["env"], message, "name each variable")
     if job.get("services"):
         yield _error(job.origins["services"], NO_CONTAINERS, "start the service in a `run` step")
     for step in job["steps"]:
@@ -114,7 +135,7 @@ def _refusals(job: SourceMap, labels: Collection[str]) -> Iterator[Finding]:
         if uses.startswith("docker://"):
             yield _error(step.origins["uses"], NO_CONTAINERS, "use `container:` and a `run` step")
         elif uses.startswith("actions/checkout@"):
-            for key in sorted({"ref", "repository"}.intersection(step.get("with") or ())):
+            for key in (k for k in step.get("with") or () if k.lower() in {"ref", "repository"}):
                 message = f"{NO_NETWORK}, so actions/checkout gives only the local checkout"
                 yield _error(step["with"].origins[key], message, f"remove `{key}`")
         elif not uses.startswith("./"):
@@ -126,16 +147,15 @@ def _container(job: SourceMap) -> dict[str, Any]:
     container = written if isinstance(written, dict) else {"image": written}
     # An expression may give a list.
     labels = _EXPRESSION.sub(r"${{ join(\1, ' ') }}", " ".join(_labels(job)))
-    variables = container.get("env")
     return {
         "image": f"{container.get('image') or ''}|{labels}",
-        "env": dict(variables) if isinstance(variables, dict) else {},
+        "env": {name: value or "" for name, value in (container.get("env") or {}).items()},
     }
 
 
 def _for_act(text: str, jobs: SourceMap) -> str:
     """Edit YAML's nodes, so that every other value stays as it is spelled."""
-    root = yaml.compose(text, SafeLoader)
+    root = next(yaml.compose_all(text, SafeLoader))  # A last `---` begins an empty document.
     written = next(value for key, value in root.value if key.value == "jobs")
     for index, (name, node) in enumerate(written.value):
         # Two jobs may have the same `name`, and act's log tells them apart by nothing else.
