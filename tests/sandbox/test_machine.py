@@ -1,15 +1,18 @@
 """What `sandbox up --containers` says of a machine, and how it finds its packages and cgroup."""
 
+import importlib.util
 import os
 import pwd
+import re
 import shutil
 import subprocess
 import sys
+import tarfile
 
 import pytest
 
-from osdc.clients import debian, programs
-from osdc.sandbox.node import images, machine, proxy
+from osdc.clients import agent_layer, debian, programs
+from osdc.sandbox.node import agents, images, machine, proxy, state
 from tests.support import excuses, projects
 
 
@@ -55,6 +58,79 @@ def test_a_user_with_ids_is_told_of_the_missing_program_or_the_refused_namespace
     monkeypatch.setattr(machine, "PATH", str(user.parent))
     monkeypatch.setattr(shutil, "which", lambda name, path=None: name)
     assert "namespace is refused (unshare failed: Operation not" in refusal(user.parent)
+
+
+def test_a_range_that_newuidmap_refuses_is_reported_and_leaves_no_process(user, monkeypatch):
+    user.write_text("ann:200000:65536\n")
+    scripts = {"unshare": "echo; exec /bin/sleep 600", "newuidmap": 'echo "refused $*" >&2; exit 1'}
+    for name, text in scripts.items():
+        projects.create(user.parent, name, f"#!/bin/sh\n{text}").chmod(0o755)
+    monkeypatch.setattr(machine, "PATH", str(user.parent))
+    monkeypatch.setattr(shutil, "which", lambda name, path=None: user.with_name(name))
+
+    asked = re.search(r"refused (\d+) 0 1234 1 1 200000 65536", refusal(user.parent))
+
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(asked[1]), 0)
+
+
+def test_a_stale_node_does_not_stop_a_user_who_has_lost_their_ids(user, monkeypatch, capsys):
+    projects.create(user.parent, "unshare", "#!/bin/sh\necho; read -r _").chmod(0o755)
+    monkeypatch.setattr(machine, "PATH", str(user.parent))
+    monkeypatch.setenv("OSDC_CACHE_DIR", str(user.parent))
+    stale = state.Node.new().folder
+    stale.mkdir(parents=True)
+    stale.with_name("osdc-just-removed").symlink_to("nowhere")
+
+    state.sweep()
+
+    said = capsys.readouterr().err
+    assert f"{stale} is left" in said and "sudo usermod" in said
+
+
+def test_whoever_runs_jobs_with_no_memory_limit_is_told_once(tmp_path, monkeypatch, capsys):
+    for name, warnings in (("limited", 0), ("unlimited", 1)):
+        node = state.Node(projects.create(tmp_path, f"{name}/images", images.JOB).parent)
+        if not warnings:
+            (node.folder / "cgroup").symlink_to(tmp_path)
+        monkeypatch.setattr(images, "real_node", lambda _plane, node=node: node)
+
+        images.require(None, images.JOB), images.require(None, images.JOB)
+
+        assert capsys.readouterr().err.count("no memory limit") == warnings
+
+
+def test_a_jobs_log_is_read_only_once_it_is_whole(tmp_path):
+    node = state.Node(tmp_path)
+    assert node.job_log("containerd://a") == b""
+    part = projects.create(tmp_path, "root/var/log/job-a.part", "out")
+    assert node.job_log("containerd://a") is None
+    part.rename(part.with_suffix(""))
+    assert node.job_log("containerd://a") == b"out"
+
+
+def test_the_agents_python_is_compiled_and_lacks_what_no_agent_needs(tmp_path, monkeypatch):
+    version = programs.PINS["python"].rpartition(".")[0]
+    prefix, library = tmp_path / "prefix", f"lib/python{version}"
+    for name in (f"{library}/os.py", f"{library}/idlelib/a.py", "lib/libz.so.1", "lib/libtk.so"):
+        projects.create(prefix, name, "")
+    launcher = f'#!/bin/sh\nexec "{sys.executable}" "$@"'
+    projects.create(prefix, f"bin/python{version}", launcher).chmod(0o755)
+
+    def install(_arch, _version, folder):
+        for name in ("httpx/a.py", "boto3/a.py"):
+            projects.create(folder, name, "")
+
+    monkeypatch.setattr(agent_layer, "install", install)
+    monkeypatch.setattr(programs, "package_prefix", lambda _package: prefix)
+    monkeypatch.setenv("OSDC_CACHE_DIR", str(tmp_path / "cache"))
+
+    with tarfile.open(agents.python().archive) as layer:
+        files = {entry.name.removeprefix("usr/local/") for entry in layer if entry.isreg()}
+
+    sources = {f"{library}/os.py", f"{library}/site-packages/httpx/a.py"}
+    compiled = set(map(importlib.util.cache_from_source, sources))
+    assert files == {"bin/python3", "lib/libz.so.1", *sources, *compiled}
 
 
 def test_bare_has_no_containers_and_run_needs_a_runner(tmp_path):

@@ -106,8 +106,7 @@ def _start_node(plane: ControlPlane) -> None:
         (plane.folder / "node").unlink(missing_ok=True)
         _start_python(plane, state.PROCESS, "osdc.sandbox.node")
         plane.wait("its real node", lambda: state.Node.of(plane), state.PROCESS)
-    if not images.real_node(plane).cgroup:
-        terminal.warn(machine.NO_CGROUP)
+    state.warn_if_unlimited(images.real_node(plane))
     images.load_defaults(plane)
 
 

@@ -128,7 +128,9 @@ def real_node(plane: ControlPlane) -> Node:
 
 
 def require(plane: ControlPlane, image: str) -> None:
-    if full_name(image) not in (known := loaded(real_node(plane))):
+    """Raise unless a job can run in this image."""
+    state.warn_if_unlimited(node := real_node(plane))
+    if full_name(image) not in (known := loaded(node)):
         raise OsdcError(
             f"the real node has no image {image}, and reaches no registry; add it with `osdc "
             f"sandbox load-image ARCHIVE`. It has {', '.join(sorted(known - {PAUSE}))}"
@@ -169,6 +171,36 @@ def _import(node: Node, archive: Path) -> list[str]:
     return [name for name in names if name in said.split()]
 
 
+class _Image(NamedTuple):
+    names: Iterable[str]
+    layers: Sequence[Layer]
+    entrypoint: Sequence[str] = ()
+    user: str = ""
+    env: Sequence[str] = ()
+
+    def config(self) -> str:
+        settings = {"Env": [_PATH, *self.env], "Entrypoint": self.entrypoint, "User": self.user}
+        rootfs = {"type": "layers", "diff_ids": [f"sha256:{each.digest}" for each in self.layers]}
+        return json.dumps(
+            {"os": "linux", "architecture": architecture(), "config": settings, "rootfs": rootfs}
+        )
+
+
+def _load(node: Node, *images: _Image) -> None:
+    """Import images as one archive, in which a layer that they share stands once."""
+    listed = []
+    with tempfile.NamedTemporaryFile(dir=node.folder) as scratch:
+        with tarfile.open(scratch.name, "w", copybufsize=1 << 20) as archive:
+            for number, image in enumerate(images):
+                _add_text(archive, config := f"{number}.json", image.config())
+                tags, digests = map(full_name, image.names), (each.digest for each in image.layers)
+                listed.append({"Config": config, "RepoTags": [*tags], "Layers": [*digests]})
+            _add_text(archive, "manifest.json", json.dumps(listed))
+            for each in {each for image in images for each in image.layers}:
+                archive.add(each.archive, each.digest)
+        _import(node, Path(scratch.name))
+
+
 def load(
     plane: ControlPlane,
     names: Iterable[str],
@@ -179,28 +211,10 @@ def load(
     env: Sequence[str] = (),
 ) -> None:
     """Put together an image, and load it under each of these names."""
-    config = {
-        "os": "linux",
-        "architecture": architecture(),
-        "config": {"Env": [_PATH, *env], "Entrypoint": entrypoint, "User": user},
-        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{each.digest}" for each in layers]},
-    }
-    image = {
-        "Config": "config.json",
-        "RepoTags": list(map(full_name, names)),
-        "Layers": [each.digest for each in layers],
-    }
-    node = real_node(plane)
-    with tempfile.NamedTemporaryFile(dir=node.folder) as scratch:
-        with tarfile.open(scratch.name, "w", copybufsize=1 << 20) as archive:
-            _add_text(archive, "manifest.json", json.dumps([image]))
-            _add_text(archive, "config.json", json.dumps(config))
-            for each in layers:
-                archive.add(each.archive, each.digest)
-        _import(node, Path(scratch.name))
+    _load(real_node(plane), _Image(names, layers, entrypoint, user, env))
 
 
 def load_defaults(plane: ControlPlane) -> None:
-    if JOB not in loaded(real_node(plane)):
-        load(plane, [PAUSE], [base()], entrypoint=["sleep", "infinity"])
-        load(plane, [JOB], [base(), node_js()])
+    if JOB not in loaded(node := real_node(plane)):
+        pause = _Image([PAUSE], [base()], ["sleep", "infinity"])
+        _load(node, pause, _Image([JOB], [base(), node_js()]))

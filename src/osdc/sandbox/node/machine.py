@@ -15,8 +15,9 @@ PATH = "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 CGROUPS = Path("/sys/fs/cgroup")
 SUBORDINATE_IDS = {"uid": Path("/etc/subuid"), "gid": Path("/etc/subgid")}
 NO_CGROUP = (
-    "this user can make no memory cgroup, so containers have no memory limit; to get one, put "
-    "`systemd-run --user --scope` before the command, on a machine with cgroup v2"
+    "this user can make no memory cgroup, so containers have no memory limit; to get one, run "
+    "`osdc sandbox down` and then `systemd-run --user --scope osdc sandbox up --containers`, on a "
+    "machine with cgroup v2"
 )
 
 _IDS = 65536

@@ -8,10 +8,12 @@ import fcntl
 import os
 import secrets
 import shutil
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from osdc.clients import debian, paths, programs
+from osdc.clients import debian, paths, programs, terminal
+from osdc.model.errors import OsdcError
 from osdc.sandbox.control_plane import ControlPlane
 from osdc.sandbox.node import machine
 
@@ -112,6 +114,13 @@ class Node(NamedTuple):
         shutil.rmtree(self.folder)
 
 
+@cache
+def warn_if_unlimited(node: Node) -> None:
+    """Say, once for each command, that a job which passes here may take too much memory."""
+    if not node.cgroup:
+        terminal.warn(machine.NO_CGROUP)
+
+
 def sweep() -> None:
     """Remove what is left of nodes whose every process was killed at once, as by a reboot."""
     nodes = paths.cache_dir() / "nodes"
@@ -128,5 +137,7 @@ def sweep() -> None:
                 Node(folder).remove()
             except OSError:
                 pass  # It is in use, or still ending.
+            except OsdcError as error:
+                terminal.warn(f"{folder} is left, as only a user namespace can empty it: {error}")
             finally:
                 os.close(descriptor)
