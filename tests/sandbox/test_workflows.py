@@ -94,6 +94,10 @@ jobs:
     runs-on: small
     container: absent:1
     steps: [{run: "true"}]
+  matrix:
+    runs-on: small
+    strategy: {matrix: "${{ fromJSON('[') }}"}
+    steps: [{run: "true"}]
   remote:
     runs-on: small
     steps: [{uses: actions/checkout@v4}, {uses: ./actions/remote}]
@@ -178,6 +182,7 @@ def test_a_job_that_cannot_do_its_work_fails_and_says_why(sandbox):
     for title, reason in {
         "label": "no runner has the label huge; the labels are linux-8cpu, linux-gpu-t4, small",
         "image": "no image absent:1, and reaches no registry; add it with `osdc sandbox load-image",
+        "matrix": "its matrix has no values, or its expression is bad",
         "remote": "no network to fetch actions/setup-go; copy it into the checkout",
         "docker": "the sandbox runs no container but the job's own",
         "expression": "the step `Parse` failed: bad expression: Invalid JSON",

@@ -38,6 +38,11 @@ _FROM_US = "Error response from daemon: "
 Entry = dict[str, Any]
 
 
+def _is_error(entry: Entry) -> bool:
+    """Only git's complaints have the key `error`, and act does without a repository."""
+    return entry["level"] in {"error", "fatal", "panic"} and "error" not in entry
+
+
 @dataclass
 class _Leg:
     """What act has said of a job, or of one leg of its matrix."""
@@ -63,10 +68,8 @@ class _Leg:
             if entry.get("stage") == "Main":
                 self.bad_expression = True
                 self._blame(entry, "bad expression: " + message.partition("': ")[2])
-        # Not git's complaints, nor a composite action's, whose verdict the outer step repeats.
-        elif (
-            entry["level"] == "error" and "error" not in entry and len(entry.get("stepID", "")) < 2
-        ):
+        # Not a composite action's, whose verdict the outer step repeats.
+        elif _is_error(entry) and len(entry.get("stepID", "")) < 2:
             self._blame(entry, message)
 
     def _blame(self, entry: Entry, message: str) -> None:
@@ -134,6 +137,8 @@ class _Run:
         lifecycle.running(self._plane.root, with_stand_ins=True)
 
     def queue(self, request: files.Request) -> JobPod:
+        if request.empty_matrix:
+            raise OsdcError("its matrix has no values, or its expression is bad")
         if problem := files.unknown_label(request.labels, self.labels):
             raise OsdcError(problem)
         scale_set = next(filter(None, (self.labels.get(label.lower()) for label in request.labels)))
@@ -159,7 +164,7 @@ class _Run:
         errors = []
         for entry in log:
             if "jobID" not in entry:
-                errors += [entry["msg"]] if entry["level"] in {"error", "fatal", "panic"} else []
+                errors += [entry["msg"]] if _is_error(entry) else []
                 continue
             job_id = entry["jobID"]
             leg = legs.setdefault((job_id, entry["job"].rstrip()), _Leg(job_id, _title(entry)))

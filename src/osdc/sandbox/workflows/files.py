@@ -1,7 +1,8 @@
 """Check a workflow file, and write the copy that act runs.
 
 act tells Docker only a job's image, and evaluates `runs-on` once for a whole matrix. So the copy
-has the labels in each job's image, which act evaluates for every leg: `IMAGE|LABEL LABEL`.
+has the labels in each job's image, which act evaluates for every leg: `IMAGE|LABEL LABEL|`.
+After that comes `true` if the job's matrix gave no values, since act would then run it once.
 """
 
 import json
@@ -27,6 +28,7 @@ _MAX_BYTES = 1_000_000
 _PLAIN = re.compile(r"[!-~]+")  # Any other label is quoted, so that a no-break space shows.
 _PASTED = re.compile(r"[ -]*([\w-]+:)?\xa0")
 _EXPRESSION = re.compile(r"\$\{\{((?:(?!\}\}).)*)\}\}", re.DOTALL)
+_NO_VALUES = "${{ toJSON(matrix) == '{}' }}"
 # actionlint's other findings are advice, and GitHub runs such a workflow.
 _FATAL_KINDS = {"syntax-check", "job-needs", "id"}
 _BAD_EXPRESSION = re.compile(r"(got )?unexpected |parser did not|undefined (function|variable)")
@@ -43,11 +45,14 @@ class Request(NamedTuple):
 
     image: str
     labels: list[str]
+    empty_matrix: bool
 
     @staticmethod
     def parse(text: str) -> "Request | None":
-        image, mark, labels = text.partition("|")
-        return Request(image.strip(), labels.split()) if mark else None
+        match text.split("|"):
+            case image, labels, empty_matrix:
+                return Request(image.strip(), labels.split(), empty_matrix == "true")
+        return None
 
 
 def checkout_of(path: Path) -> Path:
@@ -147,8 +152,9 @@ def _container(job: SourceMap) -> dict[str, Any]:
     container = written if isinstance(written, dict) else {"image": written}
     # An expression may give a list.
     labels = _EXPRESSION.sub(r"${{ join(\1, ' ') }}", " ".join(_labels(job)))
+    empty_matrix = _NO_VALUES if "matrix" in (job.get("strategy") or ()) else ""
     return {
-        "image": f"{container.get('image') or ''}|{labels}",
+        "image": f"{container.get('image') or ''}|{labels}|{empty_matrix}",
         "env": {name: value or "" for name, value in (container.get("env") or {}).items()},
     }
 
