@@ -1,6 +1,7 @@
 """`osdc demo`: the example project runs jobs in a sandbox that is thrown away."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -9,12 +10,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import msgspec
 import yaml
 
-from osdc.clients import programs, terminal
+from osdc.clients import terminal
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.kinds import Kind
@@ -23,13 +25,17 @@ from osdc.model import names, yaml_text
 from osdc.model.errors import OsdcError
 from osdc.model.manifests import Manifest
 from osdc.operations import starter
-from osdc.sandbox import control_plane, jobs, lifecycle
-from osdc.sandbox.control_plane import ControlPlane
+from osdc.sandbox import jobs, lifecycle
+from osdc.sandbox.control_plane import ControlPlane, ProgramEnded
 from osdc.sandbox.jobs import Job
+from osdc.sandbox.node import machine
+from osdc.sandbox.workflows import act
 
 CLUSTER = "ci"
 
 _CPU, _GPU = "linux-8cpu", "linux-gpu-t4"
+_WORKFLOW = Path(__file__).with_name("demo_workflow.yml")
+_VERDICTS = {"passes": ("succeeded", 0), "fails": ("failed", 1)}
 _SHORT_SECONDS, _LONG_SECONDS = 2, 10
 _DEPLOY_SECONDS = 300
 _PATIENCE_SECONDS = 30
@@ -50,6 +56,9 @@ _HURRIED = {
 @dataclass
 class Summary:
     jobs: list[Job] = field(default_factory=list)
+    """The pretend ones."""
+    workflow: list[Job] = field(default_factory=list)
+    """The real ones. There are none where containers cannot run."""
     launched: Counter[str] = field(default_factory=Counter)
     """Nodes by instance type."""
     removed: int = 0
@@ -146,7 +155,7 @@ def _run_jobs(plane: ControlPlane, client: KubeClient, narrator: _Narrator) -> N
         )
         jobs.require_success(summary.jobs)
 
-    narrator.say("osdc", f"queueing 6 jobs on {_CPU} and 2 on {_GPU}")
+    narrator.say("osdc", f"queueing 6 pretend jobs on {_CPU} and 2 on {_GPU}")
     # Three fit a node, so in this order each of two nodes is left with one long job.
     long, short = [], jobs.queue(client, [_GPU] * 2, _SHORT_SECONDS)
     for _ in range(2):
@@ -156,17 +165,34 @@ def _run_jobs(plane: ControlPlane, client: KubeClient, narrator: _Narrator) -> N
     plane.wait("the compactor", lambda: summary.closed or summary.removed, lifecycle.STAND_INS)
     narrator.say("osdc", f"queueing one more job on {_CPU}, which no closed node will take")
     finish(long + jobs.queue(client, [_CPU], _SHORT_SECONDS))
-    plane.wait(
-        "the nodes to leave",
-        lambda: summary.removed == summary.launched.total(),
-        lifecycle.STAND_INS,
-    )
+
+
+def _run_workflow(plane: ControlPlane, narrator: _Narrator) -> None:
+    narrator.say("osdc", "adding a real kubelet and containerd")
+    # Only now: a deploy would put the agents on it, and each new node would wait for their pods.
+    try:
+        lifecycle.up(plane.root, containers=True)
+    except (machine.NoContainers, ProgramEnded) as error:
+        terminal.warn(f"the demo leaves out its workflow: {error}")
+        return
+    narrator.say("osdc", "running a workflow in real containers: one job passes and one fails")
+    # A copy, since the folder around a workflow is its checkout.
+    path = Path(shutil.copy(_WORKFLOW, plane.root / ".github" / "workflows"))
+    narrator.summary.workflow = act.run(plane, path, partial(narrator.say, "act"))
+    _require_verdicts(narrator.summary.workflow)
+
+
+def _require_verdicts(found: list[Job]) -> None:
+    # A job that fails before its step has the same exit code, but no log.
+    if {job.title: (job.state, job.exit_code) for job in found if job.log} != _VERDICTS:
+        ends = (f"--- {j.title}: {j.reason or j.state}\n{j.log or ''}".rstrip() for j in found)
+        raise OsdcError("\n".join(["the workflow did not end as it is meant to", *ends]))
 
 
 def run() -> Summary:
-    for program in control_plane.PROGRAMS:
-        programs.find(program)
+    lifecycle.fetch(containers=False)
     narrator = _Narrator()
+    summary = narrator.summary
     with tempfile.TemporaryDirectory(prefix="osdc-demo-") as folder:
         root = Path(folder)
         _write_project(root)
@@ -180,5 +206,11 @@ def run() -> Summary:
                 _watching(client, kinds.EVENT, narrator.closing, fields="reason=CompactorClosed"),
             ):
                 _run_jobs(plane, client, narrator)
+                _run_workflow(plane, narrator)
+                plane.wait(
+                    "the nodes to leave",
+                    lambda: summary.removed == summary.launched.total(),
+                    lifecycle.STAND_INS,
+                )
     narrator.say("osdc", "stopped the sandbox and deleted its folder")
-    return narrator.summary
+    return summary

@@ -87,13 +87,18 @@ def load_image(options: Options, archive: Path) -> None:
     click.echo("\n".join(names))
 
 
+def print_logs(found: "list[Job]") -> None:
+    for job in found:
+        if job.log:
+            click.echo(f"--- {job.title or job.name}\n{job.log.removesuffix(chr(10))}\n")
+
+
 def _print_jobs(found: "list[Job]", output_format: str, *, logs: bool) -> None:
     if output_format == "json":
         output.print_json({"jobs": [job.to_json() for job in found]})
         return
-    for job in found if logs else ():
-        if job.log:
-            click.echo(f"--- {job.title or job.name}\n{job.log.removesuffix(chr(10))}\n")
+    if logs:
+        print_logs(found)
     rows = [
         (
             job.title or job.name,
