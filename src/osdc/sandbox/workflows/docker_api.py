@@ -112,7 +112,8 @@ class _Handler(BaseHTTPRequestHandler):
             case method, "containers", name, *action:
                 return self._container(self.server.containers[name], method, *action)
             case "POST", "exec", name, "start":
-                return self._run(self.server.execs[name])
+                self._run(self.server.execs[name])
+                return None
             case "GET", "exec", name, "json":
                 if (exit_code := self.server.execs.pop(name).exit_code) is None:
                     raise OsdcError("it lost its connection to the job's pod")
