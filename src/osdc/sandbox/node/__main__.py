@@ -29,7 +29,8 @@ def _keep(node: Node, plane: ControlPlane, parent: socket.socket) -> None:
         init = ["bash", "root/etc/osdc/init.sh", "limits" if cgroup else "no-limits"]
         with machine.enter(init, node.folder, cgroup=cgroup) as namespace:
             assert namespace.stdout
-            while parent not in select.select([parent, namespace.stdout], [], [])[0]:
+            watched = [parent.fileno(), namespace.stdout.fileno()]
+            while parent.fileno() not in select.select(watched, [], [])[0]:
                 if not (ready := namespace.stdout.readline()):
                     break
                 parent.sendall(ready)

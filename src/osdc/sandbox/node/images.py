@@ -190,7 +190,7 @@ def _load(node: Node, *images: _Image) -> None:
     """Import images as one archive, in which a layer that they share stands once."""
     listed = []
     with tempfile.NamedTemporaryFile(dir=node.folder) as scratch:
-        with tarfile.open(scratch.name, "w", copybufsize=1 << 20) as archive:
+        with tarfile.TarFile(scratch.name, "w", copybufsize=1 << 20) as archive:
             for number, image in enumerate(images):
                 _add_text(archive, config := f"{number}.json", image.config())
                 tags, digests = map(full_name, image.names), (each.digest for each in image.layers)

@@ -92,8 +92,8 @@ class Node(NamedTuple):
         root = self.folder / "root"
         for place, source in {**fetch(), "etc/osdc": _ASSETS, "etc/ca.crt": authority}.items():
             (root / place).parent.mkdir(parents=True, exist_ok=True)
-            copy = ["-RT", "--reflink=auto", "--remove-destination", source, root / place]
-            programs.run("cp", copy, timeout=_COPY_SECONDS)
+            flags = ("-RT", "--reflink=auto", "--remove-destination")
+            programs.run("cp", [*flags, source, root / place], timeout=_COPY_SECONDS)
         owned, joined = [self.folder], None
         if parent := machine.parent_cgroup():
             (self.folder / "cgroup").symlink_to(parent / self.name)
