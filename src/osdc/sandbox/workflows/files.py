@@ -161,7 +161,7 @@ def _container(job: SourceMap) -> dict[str, Any]:
 
 def _for_act(text: str, jobs: SourceMap) -> str:
     """Edit YAML's nodes, so that every other value stays as it is spelled."""
-    root = next(yaml.compose_all(text, SafeLoader))  # A last `---` begins an empty document.
+    root: Any = next(yaml.compose_all(text, SafeLoader))  # A last `---` begins an empty document.
     written = next(value for key, value in root.value if key.value == "jobs")
     for index, (name, node) in enumerate(written.value):
         # Two jobs may have the same `name`, and act's log tells them apart by nothing else.
