@@ -65,12 +65,14 @@ class Runner:
     def pods(self):
         return self._client.list_objects(kinds.POD, NAMESPACE, labels=f"runner-pod={self.name}")
 
-    def _shell(self, script, in_job=False):
+    def _shell(self, script, stdin, in_job=False):
+        """On a busy machine an exec can lose a short input, so it travels in the command."""
+        script = f"exec <<'END_OF_INPUT'\n{stdin}\nEND_OF_INPUT\n{script}"
         where = [self.state["jobPod"], "-c", "job"] if in_job else [self.name, "-c", "runner"]
-        return [*self._kubectl, "exec", "-i", "-n", NAMESPACE, *where, "--", "sh", "-ec", script]
+        return [*self._kubectl, "exec", "-n", NAMESPACE, *where, "--", "sh", "-ec", script]
 
     def sh(self, script, stdin="", in_job=False):
-        result = finished(self._shell(script, in_job), input=stdin)
+        result = finished(self._shell(script, stdin, in_job))
         assert result.returncode == 0, result.stderr
         return result.stdout
 
@@ -81,11 +83,9 @@ class Runner:
             "args": args,
             "state": self.state and self.state | (state or {}),
         }
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        process = subprocess.Popen([*self._shell(_CALL), "sh", *env], **pipes, text=True)
-        process.stdin.write(json.dumps(request))
-        process.stdin.close()
-        return Call(process)
+        shell = [*self._shell(_CALL, json.dumps(request)), "sh", *env]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        return Call(subprocess.Popen(shell, **pipes, text=True))
 
     def prepare(self, image, **container):
         response = f"{TEMP}/_runner_hook_responses/prepare_job.json"
