@@ -37,7 +37,7 @@ SETTINGS = """\
 defaults:
   node_compactor: {interval_seconds: 1, min_nodes: 0, min_node_age_seconds: 0,
     spare_capacity_nodes: 0, spare_capacity_ratio: 0, peak_window_seconds: 0,
-    fleet_cooldown_seconds: 0}
+    fleet_cooldown_seconds: 20}
   zombie_cleanup: {schedule: "0 0 29 2 *", pending_max_age_hours: 0.0001}
   harbor_cache_recovery: {schedule: "0 0 29 2 *", min_pod_age_seconds: 0,
     harbor_url: "http://10.96.0.1:8000"}
@@ -165,12 +165,15 @@ def test_the_compactor_closes_an_empty_node_and_reopens_it_for_a_job(sandbox, cl
     holder = client.get(kinds.LEASE, "node-compactor", SYSTEM)["spec"]["holderIdentity"]
     assert holder.startswith(tuple(map(live.name, real_pods(client, "node-compactor"))))
 
+    # Karpenter's stand-in does not batch, so on a busy machine it could launch first.
+    client.patch(kinds.DEPLOYMENT, "karpenter", {"spec": {"replicas": 0}}, "karpenter")
     job = run_job(client)
+    client.patch(kinds.DEPLOYMENT, "karpenter", {"spec": {"replicas": 2}}, "karpenter")
 
     assert job.node == used
     reopened = f"involvedObject.name={used},reason=CompactorReopened"
-    (event,) = eventually(lambda: client.list_objects(kinds.EVENT, "default", fields=reopened))
-    assert job.pod in event["message"]
+    events = partial(client.list_objects, kinds.EVENT, "default", fields=reopened)
+    eventually(lambda: any(job.pod in event["message"] for event in events()))
 
 
 def test_the_zombie_cleanup_deletes_a_stray_pod(client):

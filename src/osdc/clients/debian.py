@@ -37,7 +37,7 @@ def unpacked(name: str, packages: Sequence[str], pins: Mapping[str, str] | None 
             left_out = [f"--exclude=./usr/{pattern}" for pattern in _LEFT_OUT]
             with terminal.progress("Unpacking", len(archives)) as advance:
                 for archive in archives:
-                    command = ["-o", "pipefail", "-c", _UNPACK, archive, *left_out]
+                    command = ["-o", "pipefail", "-c", _UNPACK, str(archive), *left_out]
                     programs.run("bash", command, cwd=root, timeout=_FETCH_SECONDS)
                     advance()
 
