@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
 from osdc.model import names
-from osdc.model.manifests import Manifest
+from osdc.model.kube.manifests import Manifest
 from osdc.modules import objects, pods
 
 NAMESPACE = "default"

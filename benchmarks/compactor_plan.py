@@ -11,11 +11,11 @@ from osdc.agents.compactor.planning import plan
 from osdc.agents.compactor.settings import Settings
 from osdc.agents.compactor.snapshot import HOSTNAME, Node, PendingPod, Snapshot
 from osdc.model import names
-from osdc.model.quantities import GI
-from osdc.model.resources import Resources
-from osdc.model.scheduling import NodeShape, PodShape
-from osdc.model.selectors import equal_to
-from osdc.model.taints import Taint, Toleration
+from osdc.model.kube.quantities import GI
+from osdc.model.kube.resources import Resources
+from osdc.model.kube.scheduling import NodeShape, PodShape
+from osdc.model.kube.selectors import equal_to
+from osdc.model.kube.taints import Taint, Toleration
 
 NOW = 1e9
 ROUNDS = 7

@@ -23,8 +23,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from osdc.clients import programs
 from osdc.clients.kube import kinds
 from osdc.model import names
-from osdc.model.manifests import Manifest
-from osdc.model.pools import Offer
+from osdc.model.karpenter.pools import Offering
+from osdc.model.kube.manifests import Manifest
 from osdc.modules import objects, pods
 from osdc.modules.arc_runners import resolve
 from tests.support import projects, sandbox_fixtures
@@ -37,7 +37,7 @@ JOBS_PER_NODE = 0.9
 RUNNER = "l-x86iamx-8-16"
 
 
-def node(name: str, offer: Offer) -> Manifest:
+def node(name: str, offer: Offering) -> Manifest:
     status = {
         "capacity": {"memory": f"{offer.instance.memory_mib}Mi"},
         "allocatable": offer.node.allocatable.to_quantities(),
@@ -57,10 +57,10 @@ def population(fleet: Fleet, nodes: int) -> Iterator[Manifest]:
     """Yield nodes of every pool, a job on most, and small pods on all."""
     jobs = int(nodes * JOBS_PER_NODE)
     bundle, project = projects.render(fleet.root, CLUSTER), fleet.project()
-    small = [offer for offer in bundle.offers if offer.pool.fleet == names.RUNNER_POD_FLEET]
-    offers = itertools.cycle(bundle.offers)
+    small = [offer for offer in bundle.offerings if offer.pool.fleet == names.RUNNER_POD_FLEET]
+    offerings = itertools.cycle(bundle.offerings)
     for number in range(nodes):
-        yield node(f"node-{number}", next(offers) if number < jobs else small[0])
+        yield node(f"node-{number}", next(offerings) if number < jobs else small[0])
     sets = [s for s in resolve.scale_sets(project, bundle.cluster) if s.max_runners is None]
     templates = {
         s.name: (

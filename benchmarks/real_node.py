@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from osdc.clients.kube import kinds
-from osdc.model.manifests import dig
+from osdc.model.kube.manifests import dig
 from osdc.modules import objects
 from osdc.sandbox import jobs, lifecycle, marks
 from osdc.sandbox.node import images, state

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from osdc.checks import catalogue, schemas
-from osdc.checks.field_docs import field_docs
+from osdc.checks.schemas import field_docs
 from osdc.config import keys, values
 from osdc.config.cluster_settings import ClusterSettings
 from osdc.modules.arc_runners.definitions import Runner

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from hypothesis import HealthCheck, settings
 
+from osdc.cli.terminal import Terminal
+from osdc.model import progress
 from tests.support import excuses
 
 pytest_plugins = [
@@ -39,6 +41,8 @@ os.environ.update(
 
 # A shell has its background jobs ignore SIGINT, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+progress.listener = Terminal()
 
 settings.register_profile(
     "osdc",

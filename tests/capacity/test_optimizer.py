@@ -10,8 +10,8 @@ from osdc.capacity.load.kinds import Count, Counts
 from osdc.capacity.optimizer import ladders, proposal, search
 from osdc.capacity.optimizer.changes import Changes
 from osdc.capacity.optimizer.search import Choice, Score
-from osdc.capacity.optimizer.yaml_edits import Editor, NotEditable
 from osdc.capacity.simulation.workers import Workers
+from osdc.config.yaml_edits import Editor, NotEditable
 from osdc.model.findings import Finding
 from osdc.modules import registry
 from tests.support import capacity, projects

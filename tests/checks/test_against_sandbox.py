@@ -10,7 +10,7 @@ import yaml
 
 from osdc.clients.kube import kinds
 from osdc.model import instances
-from osdc.model.quantities import GI
+from osdc.model.kube.quantities import GI
 from osdc.sandbox import jobs, marks
 from tests.support import checking, fixes, projects
 from tests.support.sandbox_fixtures import sandbox_in
@@ -80,9 +80,9 @@ def test_a_job_runs_exactly_if_check_finds_no_error_and_runs_after_the_fix(seed,
     names = [f"random-{number}" for number in range(len(EDITS))]
     for name in names:
         add_fleet(root, name, rng)
-    offers = {offer.pool.fleet: offer for offer in projects.render(root, "west").offers}
+    offerings = {offer.pool.fleet: offer for offer in projects.render(root, "west").offerings}
     for number, (name, key) in enumerate(zip(names, sorted(EDITS), strict=True)):
-        add_runner(root, offers[name], key, past=number % 2)
+        add_runner(root, offerings[name], key, past=number % 2)
     found = errors(root)
     refused = {name for name in names for f in found if f.origin.file.endswith(f"/{name}.yaml")}
     assert len(refused) == len(found) >= 9

@@ -401,7 +401,7 @@ def test_the_numbers_are_those_of_the_tightest_cluster(small_project):
 
 
 def test_a_near_miss_is_written_finely_enough_to_see_it(small_project):
-    (offer,) = (o for o in projects.render(small_project).offers if o.pool.fleet == "r7g")
+    (offer,) = (o for o in projects.render(small_project).offerings if o.pool.fleet == "r7g")
     free = offer.free.memory // 2**20
     (finding,) = checking.findings_from(small_project, (ARM, "463Gi", f"{free + 1}Mi"))
     assert f"needs {free + 1}Mi" in finding.message

@@ -10,7 +10,7 @@ import yaml
 from pydantic import create_model
 
 from osdc.checks import catalogue, schemas
-from osdc.checks.field_docs import field_docs
+from osdc.checks.schemas import field_docs
 from tests.support import checking, everything, projects
 
 SOURCE = projects.REPOSITORY / "src" / "osdc"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from osdc.clients import programs
 from osdc.clients.kube import kinds
 from osdc.model import names
-from osdc.model.manifests import dig
+from osdc.model.kube.manifests import dig
 from osdc.modules import objects
 from tests.support.system_programs import finished
 from tests.support.waiting import eventually

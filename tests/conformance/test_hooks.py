@@ -7,10 +7,10 @@ from contextlib import contextmanager
 import pytest
 
 from osdc.clients.kube import kinds
-from osdc.model.manifests import dig
+from osdc.model.kube.manifests import dig
 from osdc.modules import objects, pods
 from osdc.modules.arc import access, hooks_warmer
-from osdc.operations import starter
+from osdc.project import starter
 from osdc.sandbox.node import images
 from tests.conformance.programs import program
 from tests.conformance.runner import EVENT, NAMESPACE, WORKSPACE, Runner

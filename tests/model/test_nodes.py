@@ -2,11 +2,14 @@ import csv
 
 import pytest
 
-from osdc.model import allocatable, arc, instances, pools, quantities
-from osdc.model.allocatable import MemoryModel
-from osdc.model.quantities import GI, MI
-from osdc.model.resources import Resources
-from osdc.model.scheduling import PodShape
+from osdc.model import instances
+from osdc.model.arc import chart
+from osdc.model.karpenter import allocatable, pools
+from osdc.model.karpenter.allocatable import MemoryModel
+from osdc.model.kube import quantities
+from osdc.model.kube.quantities import GI, MI
+from osdc.model.kube.resources import Resources
+from osdc.model.kube.scheduling import PodShape
 from tests.support import projects
 
 
@@ -38,8 +41,8 @@ def test_budgets_round_up(budget, nodes, allowed):
 
 def test_an_offer_is_the_smaller_figure_less_the_daemon_sets(small_project):
     bundle = projects.render(small_project)
-    offers = {offer.pool.name: offer for offer in bundle.offers}
-    cpu, gpu = offers["m7i-12xlarge"], offers["p4d-24xlarge"]
+    offerings = {offer.pool.name: offer for offer in bundle.offerings}
+    cpu, gpu = offerings["m7i-12xlarge"], offerings["p4d-24xlarge"]
     assert cpu.estimate.memory < cpu.node.allocatable.memory
     assert cpu.free.memory == cpu.estimate.memory - cpu.overhead.memory
     assert cpu.node.allocatable.disk == 854 * GI
@@ -89,9 +92,9 @@ def test_a_pool_launches_only_what_its_requirements_allow():
     ],
 )
 def test_arcs_version_rule(scale_set, controller, kept):
-    assert arc.versions_agree(scale_set, controller) is kept
+    assert chart.versions_agree(scale_set, controller) is kept
 
 
 def test_only_a_repository_has_no_runner_groups():
     urls = ["https://github.com/a/b", "https://github.com/a/", "https://github.com/enterprises/a"]
-    assert [arc.is_repository_url(url) for url in urls] == [True, False, False]
+    assert [chart.is_repository_url(url) for url in urls] == [True, False, False]

@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from osdc.model import quantities, times, wording
-from osdc.model.quantities import GI, MI
+from osdc.model import wording
+from osdc.model.kube import quantities, times
+from osdc.model.kube.quantities import GI, MI
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from osdc.clients.kube import kinds
-from osdc.model import resources, scheduling
-from osdc.model.scheduling import NodeShape, PodShape, Shortage
+from osdc.model.kube import resources, scheduling
+from osdc.model.kube.scheduling import NodeShape, PodShape, Shortage
 from osdc.modules import objects
 from tests.support.sandbox_fixtures import sandbox_in
 from tests.support.waiting import eventually

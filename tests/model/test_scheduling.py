@@ -1,9 +1,9 @@
 import pytest
 
-from osdc.model import manifests, resources, scheduling, selectors
-from osdc.model.quantities import GI
-from osdc.model.resources import Resources
-from osdc.model.scheduling import NodeShape, PodShape
+from osdc.model.kube import manifests, resources, scheduling, selectors
+from osdc.model.kube.quantities import GI
+from osdc.model.kube.resources import Resources
+from osdc.model.kube.scheduling import NodeShape, PodShape
 
 NODE = NodeShape.parse(
     {

@@ -4,8 +4,9 @@ import pkgutil
 
 import pytest
 
-from osdc.model import names, scheduling
-from osdc.model.taints import Taint
+from osdc.model import names
+from osdc.model.kube import scheduling
+from osdc.model.kube.taints import Taint
 from osdc.modules import registry
 from osdc.modules.actions import HelmRelease, Step
 from osdc.modules.facts import SANDBOX
@@ -16,7 +17,7 @@ from tests.support.projects import find
 
 
 def startup_taints(bundle):
-    return {taint.key for offer in bundle.offers for taint in offer.pool.startup_taints}
+    return {taint.key for offer in bundle.offerings for taint in offer.pool.startup_taints}
 
 
 @pytest.mark.parametrize("name", ["algif", "dirtyfrag"])
@@ -35,9 +36,9 @@ def test_each_daemon_runs_on_the_nodes_that_it_is_for(small_project):
 
     def nodes_of(name):
         (pod,) = (pod for key, pod in bundle.daemons.items() if key.name == name)
-        return [o.node.labels for o in bundle.offers if not o.why_not(pod)]
+        return [o.node.labels for o in bundle.offerings if not o.why_not(pod)]
 
-    every = [offer.node.labels for offer in bundle.offers]
+    every = [offer.node.labels for offer in bundle.offerings]
     workers = [n for n in every if n.get("workload-type") in ("github-runner", "buildkit")]
     gpus = [n for n in every if "nvidia.com/gpu" in n]
     assert 0 < len(gpus) < len(workers) < len(every)
@@ -50,7 +51,7 @@ def test_each_daemon_runs_on_the_nodes_that_it_is_for(small_project):
 def test_a_closed_node_keeps_its_daemons(small_project, key):
     bundle = projects.render(enable_everything(small_project, node_compactor={"taint_key": key}))
     closings = (Taint(key, "true"), Taint(names.REFRESH_TAINT, "true"))
-    nodes = [offer.node for offer in bundle.offers if offer.pool.taints]
+    nodes = [offer.node for offer in bundle.offerings if offer.pool.taints]
     barred = {
         name.name
         for name, pod in bundle.daemons.items()
@@ -80,7 +81,7 @@ def test_karpenter_leaves_room_for_exactly_the_daemons_that_land_on_a_node(small
     miscounted = [
         (key.name, offer.pool.name)
         for key, pod in bundle.daemons.items()
-        for offer in bundle.offers
+        for offer in bundle.offerings
         if karpenter_counts(pod, offer) != (not scheduling.mismatch(pod, offer.node))
     ]
     assert miscounted == []

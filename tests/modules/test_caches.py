@@ -3,8 +3,9 @@
 import pytest
 import yaml
 
-from osdc.model import names, scheduling
-from osdc.model.scheduling import PodShape
+from osdc.model import names
+from osdc.model.kube import scheduling
+from osdc.model.kube.scheduling import PodShape
 from osdc.modules import registry
 from tests.support.everything import enable_everything, everything_bundle
 from tests.support.projects import edit, env_of, find, render
@@ -23,7 +24,7 @@ def test_every_node_runs_one_remover_for_each_cache_taint_that_it_has_and_no_oth
     ]
     cache_taints = {taint for taint, _ in daemons}
     found = {}
-    for offer in bundle.offers:
+    for offer in bundle.offerings:
         carried = sorted(cache_taints.intersection(t.key for t in offer.pool.startup_taints))
         assert carried == sorted(
             t for t, pod in daemons if not scheduling.mismatch(pod, offer.node)
@@ -52,7 +53,7 @@ def test_jobs_are_told_where_each_cache_is_and_cannot_write_to_one(tmp_path):
 @pytest.mark.parametrize("instance_type", ["r5d.12xlarge", "m7g.4xlarge"])
 def test_a_package_cache_node_holds_one_pod_of_every_index(tmp_path, instance_type):
     bundle = everything_bundle(tmp_path, pypi_cache={"instance_type": instance_type})
-    (offer,) = (offer for offer in bundle.offers if offer.pool.name == "pypi-cache")
+    (offer,) = (offer for offer in bundle.offerings if offer.pool.name == "pypi-cache")
     for slug in ("cpu", "cu126", "cu128", "cu130"):
         deployment = find(bundle, "Deployment", f"pypi-cache-{slug}")
         pod = PodShape.parse(deployment["spec"]["template"]["spec"])

@@ -12,7 +12,7 @@ import yaml
 
 from osdc.clients.kube import kinds
 from osdc.model import names
-from osdc.model.manifests import ObjectKey
+from osdc.model.kube.manifests import ObjectKey
 from osdc.modules import facts, objects
 from tests.support import hosts
 from tests.support.everything import everything_bundle

@@ -18,7 +18,7 @@ def with_entry_keys(root, *lines):
 def test_a_single_pool_takes_its_architecture_fleet_and_disk_from_its_other_keys(small_project):
     text = "nodepool: {name: one, instance_type: m8g.4xlarge, max_pods_per_node: 3, disk_size: 50}"
     projects.create(small_project, "pools/one.yaml", text)
-    (offer,) = (offer for offer in render(small_project).offers if offer.pool.name == "one")
+    (offer,) = (offer for offer in render(small_project).offerings if offer.pool.name == "one")
     assert (offer.pool.fleet, offer.instance.arch) == ("m8g", "arm64")
     assert offer.pool.root_volume == 250 * 2**30
 
@@ -27,7 +27,7 @@ def test_a_file_may_hold_several_fleets(small_project):
     entry = "arch: amd64, instances: [{type: c6i.large, weight: 1, node_disk_size: 50}]"
     text = f"fleets:\n  - {{name: a, {entry}}}\n  - {{name: b, {entry}}}\n"
     projects.create(small_project, "pools/two.yaml", text)
-    assert {"a-large", "b-large"} <= {offer.pool.name for offer in render(small_project).offers}
+    assert {"a-large", "b-large"} <= {offer.pool.name for offer in render(small_project).offerings}
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_a_pinned_ami_reaches_cpu_and_gpu_pools(small_project):
 def test_without_the_compactor_karpenter_repacks_cpu_pools_and_leaves_gpu_pools(small_project):
     projects.edit(small_project, "clusters.yaml", "enabled: true", "enabled: false")
     with_entry_keys(small_project, "node_compactor: true", "extra_labels: {acme.io/team: 7}")
-    pools = {offer.pool.fleet: offer.pool for offer in render(small_project).offers}
+    pools = {offer.pool.fleet: offer.pool for offer in render(small_project).offerings}
     assert [(pools[f].consolidation_policy, *pools[f].budgets) for f in ("m7i", "p4d", "r7g")] == [
         ("WhenEmptyOrUnderutilized", "20%"),
         ("WhenEmptyOrUnderutilized", "0"),

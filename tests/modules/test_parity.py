@@ -4,7 +4,7 @@ import email
 
 import yaml
 
-from osdc.model.taints import Taint
+from osdc.model.kube.taints import Taint
 from tests.support.projects import env_of, expected, find, shared
 
 

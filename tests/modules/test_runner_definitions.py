@@ -2,7 +2,7 @@ import pytest
 
 from osdc.modules import registry
 from osdc.modules.arc_runners import resolve
-from osdc.operations import starter
+from osdc.project import starter
 from tests.support import projects
 
 FILE = "runners/linux-8cpu.yaml"

@@ -9,10 +9,10 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from osdc.model import names
-from osdc.model.scheduling import PodShape
+from osdc.model.kube.scheduling import PodShape
 from osdc.modules import registry
 from osdc.modules.arc_runners.schedule import WarmWindow
-from osdc.operations import starter
+from osdc.project import starter
 from osdc.sandbox.stand_ins import keda
 from tests.support import projects
 

@@ -13,18 +13,18 @@ from osdc.agents.node_init import prepare_host
 from osdc.clients import grpc, programs
 from osdc.clients.cri import ContainerRuntime
 from osdc.clients.kube import kinds
+from osdc.cluster import target as targets
 from osdc.model import names
 from osdc.model.errors import OsdcError
-from osdc.model.manifests import dig
-from osdc.model.quantities import MI
+from osdc.model.kube.manifests import dig
+from osdc.model.kube.quantities import MI
 from osdc.modules import objects, pods
 from osdc.modules.harbor import registries
 from osdc.modules.node_init.daemons import PYTHON_IMAGE
-from osdc.operations import starter
-from osdc.operations.smoke import janitor
-from osdc.operations.target import Target
+from osdc.project import starter
 from osdc.sandbox import jobs, marks
 from osdc.sandbox.node import agents, images, state
+from osdc.verify import janitor
 from tests.support import live, projects
 from tests.support.doctored import Doctored
 from tests.support.sandbox_fixtures import deploy, sandbox_in
@@ -263,7 +263,7 @@ def test_the_janitor_test_asks_runs_its_pod_and_removes_it(sandbox, client, add_
 
     (deployed,) = real_pods(client, JANITOR)
     spare = ("127.0.0.1:9/big:1", "127.0.0.1:9/small:1")
-    target = Target("ci", "eks", sandbox.kubeconfig, Scraping(client, {}).client)
+    target = targets.Eks("ci", sandbox.kubeconfig, Scraping(client, {}).client)
     attempt = partial(janitor.try_janitor, target, deployed["spec"]["nodeName"], spare)
     assert {result.state for result in attempt(dry_run=True).results} == {"skipped"}
     monkeypatch.setenv("OSDC_CONFIRM", "no")

@@ -9,11 +9,12 @@ import pytest
 
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
-from osdc.model import arc, names
+from osdc.model import names
+from osdc.model.arc import chart
 from osdc.model.errors import OsdcError
-from osdc.model.manifests import dig
+from osdc.model.kube.manifests import dig
 from osdc.modules import objects, pods
-from osdc.operations import starter
+from osdc.project import starter
 from osdc.sandbox import jobs, marks, registrations
 from tests.support import live, projects
 from tests.support.sandbox_fixtures import deploy, sandbox_in
@@ -276,8 +277,8 @@ def test_a_job_learns_of_a_startup_taint_that_will_never_clear(client):
 
 
 def test_a_job_waits_while_a_controller_is_down(client):
-    with scaled_to_zero(client, arc.CONTROLLER, names.ARC_NAMESPACE):
-        job = told(client, CPU, f"{arc.CONTROLLER} is scaled to 0")
+    with scaled_to_zero(client, chart.CONTROLLER, names.ARC_NAMESPACE):
+        job = told(client, CPU, f"{chart.CONTROLLER} is scaled to 0")
     assert result(client, job).state == "succeeded"
 
     change = {"data": {names.JOB_TEMPLATE_FILE: "spec: {}"}}
@@ -337,7 +338,7 @@ def test_a_deleted_scale_set_waits_for_its_jobs(client):
 
 
 def test_a_scale_set_of_another_minor_version_is_deleted(client):
-    change = {"metadata": {"labels": {arc.VERSION_LABEL: "0.13.0"}}}
+    change = {"metadata": {"labels": {chart.VERSION_LABEL: "0.13.0"}}}
     client.patch(kinds.SCALE_SET, "ci-outdated", change, RUNNERS)
     live.gone(client, kinds.SCALE_SET, "ci-outdated", RUNNERS)
 

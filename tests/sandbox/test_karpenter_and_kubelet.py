@@ -7,8 +7,8 @@ import pytest
 
 from osdc.clients.kube import kinds
 from osdc.model import names
-from osdc.model.manifests import dig
-from osdc.model.taints import Taint
+from osdc.model.kube.manifests import dig
+from osdc.model.kube.taints import Taint
 from osdc.modules import objects, pods
 from osdc.modules.nodepools import builders
 from osdc.sandbox import marks

@@ -13,7 +13,7 @@ import pytest
 from osdc.clients import programs
 from osdc.clients.kube import kinds
 from osdc.model import names
-from osdc.operations import starter
+from osdc.project import starter
 from osdc.sandbox import jobs, lifecycle, marks
 from osdc.sandbox.node import images, machine, state
 from osdc.sandbox.node.state import Node

@@ -7,11 +7,11 @@ import pytest
 
 from osdc.clients.kube import kinds
 from osdc.model import names
-from osdc.model.manifests import dig
+from osdc.model.kube.manifests import dig
 from osdc.modules import objects, pods
 from osdc.modules.arc import priorities
 from osdc.modules.arc_runners.placeholders import LABEL
-from osdc.operations import starter
+from osdc.project import starter
 from osdc.sandbox import jobs, marks
 from tests.support import live, projects
 from tests.support.sandbox_fixtures import deploy, sandbox_in
@@ -98,8 +98,8 @@ def test_a_runner_pod_preempts_a_runners_placeholder_but_never_a_jobs(sandbox):
         conditions = dig(client.get(kinds.POD, "second-runner", "default"), "status", "conditions")
         return conditions and conditions[0].get("message")
 
-    start("job-placeholder", priorities.JOB_PLACEHOLDER)
-    start("runner-placeholder", priorities.RUNNER_PLACEHOLDER)
+    start("job-placeholder", names.JOB_PLACEHOLDER)
+    start("runner-placeholder", names.RUNNER_PLACEHOLDER)
     live.in_phase(client, "job-placeholder")
     live.in_phase(client, "runner-placeholder")
     start("first-runner", priorities.RUNNER)

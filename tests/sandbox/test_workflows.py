@@ -11,7 +11,7 @@ import pytest
 from osdc.clients.kube import kinds
 from osdc.model import names
 from osdc.model.errors import OsdcError
-from osdc.operations import starter
+from osdc.project import starter
 from osdc.sandbox import jobs
 from osdc.sandbox.node import images
 from osdc.sandbox.workflows import files

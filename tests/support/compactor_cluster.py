@@ -15,7 +15,7 @@ from osdc.agents.compactor import scope
 from osdc.clients import paths
 from osdc.clients.kube import kinds
 from osdc.model import names
-from osdc.model.manifests import dig
+from osdc.model.kube.manifests import dig
 from osdc.modules import objects
 from tests.support import projects
 from tests.support.compactor_plans import EAGER

@@ -8,9 +8,9 @@ from osdc.agents.compactor.planning import plan
 from osdc.agents.compactor.settings import Settings
 from osdc.agents.compactor.snapshot import Node, PendingPod, Snapshot
 from osdc.model import names
-from osdc.model.quantities import GI
-from osdc.model.resources import Resources
-from osdc.model.scheduling import NodeShape, PodShape
+from osdc.model.kube.quantities import GI
+from osdc.model.kube.resources import Resources
+from osdc.model.kube.scheduling import NodeShape, PodShape
 
 NOW = 1_000_000.0
 HOUR = 3600

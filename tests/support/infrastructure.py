@@ -2,8 +2,9 @@
 
 import json
 
+from osdc.aws import roots
 from osdc.modules import registry
-from osdc.operations.infrastructure import roots, state
+from osdc.project import tofu_roots
 from tests.support import projects
 
 YES = {"OSDC_CONFIRM": "yes"}
@@ -60,4 +61,4 @@ def document(*resources, **outputs):
 
 def put_state(cluster, name, content):
     text = content if isinstance(content, str) else json.dumps(content)
-    state.store_of(cluster).replace_state(state.key_of(cluster, name), text.encode())
+    tofu_roots.store_of(cluster).replace_state(tofu_roots.key_of(cluster, name), text.encode())

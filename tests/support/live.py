@@ -1,7 +1,7 @@
 """Short ways to look at a running sandbox, and to put pods into it."""
 
 from osdc.clients.kube import kinds
-from osdc.model.manifests import dig
+from osdc.model.kube.manifests import dig
 from osdc.modules import objects
 from tests.support.waiting import eventually
 

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from osdc.model.manifests import pod_template
+from osdc.model.kube.manifests import pod_template
 from osdc.modules import objects
 from osdc.modules.facts import SANDBOX
 from tests.support import projects

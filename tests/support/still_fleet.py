@@ -8,10 +8,12 @@ from contextlib import contextmanager
 import yaml
 
 from osdc.clients.kube import kinds
-from osdc.model import names, pools, times
-from osdc.model.manifests import dig
+from osdc.cluster import target as targets
+from osdc.model import names
+from osdc.model.karpenter import pools
+from osdc.model.kube import times
+from osdc.model.kube.manifests import dig
 from osdc.modules import objects, registry
-from osdc.operations.target import Target
 from tests.support import projects
 
 RUNNERS, ARC = names.RUNNER_NAMESPACE, names.ARC_NAMESPACE
@@ -74,8 +76,8 @@ class Fleet:
         assert code == any(f["severity"] == "error" for f in report["findings"])
         return [f for f in report["findings"] if f["severity"] != "note"]
 
-    def target(self, kind="sandbox"):
-        return Target(self.cluster, kind, self.sandbox.kubeconfig, self.client)
+    def target(self, kind=targets.Sandbox):
+        return kind(self.cluster, self.sandbox.kubeconfig, self.client)
 
     def project(self):
         return registry.load_project(self.root)

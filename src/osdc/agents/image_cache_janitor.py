@@ -13,7 +13,7 @@ from osdc.agents import upkeep
 from osdc.agents.upkeep import log
 from osdc.clients.cri import ContainerRuntime, Image
 from osdc.clients.grpc import GrpcError
-from osdc.model.quantities import GI, readable_bytes
+from osdc.model.kube.quantities import GI, readable_bytes
 
 _PREFIX = "image_cache_janitor"
 # A restarted containerd has a new socket, which only a restarted container gets to see.

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from osdc.capacity.setup import Machine, Runner, Setup
-from osdc.model.resources import Resources
-from osdc.model.scheduling import PodShape
+from osdc.model.kube.resources import Resources
+from osdc.model.kube.scheduling import PodShape
 
 
 class Fit(NamedTuple):

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from osdc.capacity.setup import Machine, Runner, Setup
-from osdc.model.resources import Resources
-from osdc.model.scheduling import PodShape
+from osdc.model.kube.resources import Resources
+from osdc.model.kube.scheduling import PodShape
 
 Rooms = Counter[tuple[Machine, Resources]]
 """How many nodes of each machine have so much free."""

@@ -11,9 +11,9 @@ from osdc.config.project import Project
 from osdc.model import names
 from osdc.model.errors import OsdcError
 from osdc.model.findings import FindingsError
-from osdc.model.pools import Offer
-from osdc.model.resources import Resources
-from osdc.model.scheduling import PodShape
+from osdc.model.karpenter.pools import Offering
+from osdc.model.kube.resources import Resources
+from osdc.model.kube.scheduling import PodShape
 from osdc.modules import rendering
 from osdc.modules.arc.settings import ArcSettings
 from osdc.modules.arc_runners import job_pod, resolve
@@ -28,7 +28,7 @@ from osdc.modules.node_compactor.settings import CompactorSettings
 class Machine:
     """One instance type of one pool."""
 
-    offer: Offer
+    offer: Offering
     price: float | None
     compacted: bool
 
@@ -162,7 +162,7 @@ def build(project: Project, cluster_id: str, prices: Prices) -> Setup:
         runners=runners,
         machines=tuple(
             Machine(o, prices.usd_per_hour.get(o.instance.name), o.pool.name in compacted)
-            for o in bundle.offers
+            for o in bundle.offerings
             if o.node.labels.get(names.WORKLOAD_TYPE) != names.BUILDKIT_WORKLOAD
         ),
         timings=Timings(

@@ -8,7 +8,7 @@ from osdc.capacity.reports.report import Report
 from osdc.capacity.simulation.results import Results
 from osdc.capacity.simulation.run import Experiment
 from osdc.capacity.simulation.workers import Workers
-from osdc.clients import terminal
+from osdc.model import progress
 
 
 def simulate(title: str, experiments: Mapping[str, Experiment], seeds: range) -> Report:
@@ -17,7 +17,7 @@ def simulate(title: str, experiments: Mapping[str, Experiment], seeds: range) ->
         caveats.unknown_labels(experiment.setup, experiment.load)
     runs = [e._replace(seed=seed) for e in experiments.values() for seed in seeds]
     days = sum(math.ceil(run.days) for run in runs)
-    with terminal.progress("simulating days", days) as advance, Workers(advance) as workers:
+    with progress.counting("simulating days", days) as advance, Workers(advance) as workers:
         outcomes = iter(workers.run(runs))
     columns = [Results(name, seeds, [next(outcomes) for _ in seeds]) for name in experiments]
     data = columns[-1].to_json()

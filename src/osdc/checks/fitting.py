@@ -6,13 +6,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from osdc.model import instances, names, pools, scheduling
-from osdc.model.allocatable import MemoryModel
+from osdc.model import instances, names
 from osdc.model.instances import InstanceType
-from osdc.model.pools import Offer
-from osdc.model.quantities import GI
-from osdc.model.resources import Resources
-from osdc.model.scheduling import PodShape
+from osdc.model.karpenter import pools
+from osdc.model.karpenter.allocatable import MemoryModel
+from osdc.model.karpenter.pools import Offering
+from osdc.model.kube import scheduling
+from osdc.model.kube.quantities import GI
+from osdc.model.kube.resources import Resources
+from osdc.model.kube.scheduling import PodShape
 from osdc.modules.arc_runners.definitions import Runner
 from osdc.modules.arc_runners.job_pod import job_placement, job_resources
 from osdc.modules.arc_runners.resolve import ScaleSet
@@ -28,9 +30,9 @@ STRICT_NUMA = (SINGLE_CELL, "restricted")
 class Job(NamedTuple):
     scale_set: ScaleSet
     pod: PodShape
-    allowed: list[Offer]
+    allowed: list[Offering]
     """The nodes that it may run on, heaviest pool first."""
-    fitting: list[Offer]
+    fitting: list[Offering]
     """Those of them that have the room."""
 
     @property
@@ -43,19 +45,21 @@ def job_shape(scale_set: ScaleSet) -> PodShape:
     return PodShape.parse({**job_placement(scale_set), "containers": [container]})
 
 
-def fleet_of(offer: Offer) -> str:
+def fleet_of(offer: Offering) -> str:
     """Return the fleet whose jobs alone the node takes, or nothing if it takes any."""
     return next((taint.value for taint in offer.pool.taints if taint.key == names.FLEET), "")
 
 
-def place(scale_sets: Iterable[ScaleSet], offers: Sequence[Offer]) -> list[Job]:
+def place(scale_sets: Iterable[ScaleSet], offerings: Sequence[Offering]) -> list[Job]:
     by_fleet: dict[str, list[int]] = defaultdict(list)
-    for index, offer in enumerate(offers):
+    for index, offer in enumerate(offerings):
         by_fleet[fleet_of(offer)].append(index)
     jobs = []
     for scale_set in scale_sets:
         pod = job_shape(scale_set)
-        near = [offers[index] for index in sorted(by_fleet[scale_set.runner.fleet] + by_fleet[""])]
+        near = [
+            offerings[index] for index in sorted(by_fleet[scale_set.runner.fleet] + by_fleet[""])
+        ]
         allowed = [offer for offer in near if not scheduling.mismatch(pod, offer.node)]
         fitting = [offer for offer in allowed if pod.requests.fits_in(offer.free)]
         jobs.append(Job(scale_set, pod, allowed, fitting))
@@ -68,7 +72,7 @@ def cell(instance: InstanceType) -> Resources:
     return Resources(cpu=instance.vcpu * 1000 // cells, gpu=instance.nvidia_gpus // cells)
 
 
-def kubelet_admits(requests: Resources, offer: Offer) -> bool:
+def kubelet_admits(requests: Resources, offer: Offering) -> bool:
     """Tell whether an empty node's NUMA policy, which no scheduler sees, lets the pod start."""
     if offer.pool.topology_policy not in STRICT_NUMA or not offer.instance.numa_cells:
         return True
@@ -79,7 +83,7 @@ def kubelet_admits(requests: Resources, offer: Offer) -> bool:
     return spans <= {1} if offer.pool.topology_policy == SINGLE_CELL else len(spans) <= 1
 
 
-def safe_room(offer: Offer) -> Resources:
+def safe_room(offer: Offering) -> Resources:
     """Return the largest job that the node takes with no finding."""
     room = offer.free._replace(memory=int(offer.free.memory * (1 - SPARE_MEMORY)))
     if offer.pool.topology_policy in STRICT_NUMA and offer.instance.numa_cells:
@@ -88,21 +92,21 @@ def safe_room(offer: Offer) -> Resources:
     return room
 
 
-def volume_for(disk: int, offer: Offer) -> int:
+def volume_for(disk: int, offer: Offering) -> int:
     """Return the GiB of root volume that leave a job `disk` bytes, in round figures."""
     return math.ceil((disk + offer.overhead.disk + 2 * GI) / 0.9 / GI / 10) * 10
 
 
 def imagine(
     bundle: Bundle,
-    offer: Offer,
+    offer: Offering,
     *,
     instance: InstanceType | None = None,
     daemons: Iterable[PodShape] | None = None,
     memory: MemoryModel | None = None,
-) -> Offer:
+) -> Offering:
     """Return what the offer's pool would launch if one thing were different."""
-    (changed,) = pools.offers(
+    (changed,) = pools.offerings(
         [replace(offer.pool, instance_types=(instance or offer.instance,))],
         list(bundle.daemons.values() if daemons is None else daemons),
         memory or bundle.cluster.settings(KarpenterSettings).memory_model,
@@ -111,7 +115,7 @@ def imagine(
 
 
 def larger_type(
-    bundle: Bundle, like: Offer, requests: Resources, *, any_family: bool
+    bundle: Bundle, like: Offering, requests: Resources, *, any_family: bool
 ) -> InstanceType | None:
     """Return a type that would hold the job: of the same family if possible, else the cheapest."""
     known, prices = like.instance, instances.list_prices()
@@ -133,11 +137,11 @@ def larger_type(
     return None
 
 
-def other_fleets(job: Job, offers: Iterable[Offer]) -> list[str]:
+def other_fleets(job: Job, offerings: Iterable[Offering]) -> list[str]:
     """Return the fleets that would run the job as it is, the smallest node first."""
     named = job.runner.instance
     found = {}
-    for offer in sorted(offers, key=lambda offer: (offer.instance.gpus, offer.instance.vcpu)):
+    for offer in sorted(offerings, key=lambda offer: (offer.instance.gpus, offer.instance.vcpu)):
         fleet = fleet_of(offer)
         # The job would tolerate the other fleet's taint.
         taints = tuple(taint for taint in offer.node.taints if taint.key != names.FLEET)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from osdc.checks.catalogue import descriptions
-from osdc.config.ignores import Ignore
+from osdc.config.cluster_settings import Ignore
 from osdc.config.project import EVERY_CLUSTER, Project
 from osdc.model import wording
 from osdc.model.findings import Finding

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from osdc.model import manifests, scheduling
 from osdc.model.findings import Origin
-from osdc.model.manifests import ObjectKey, dig
-from osdc.model.scheduling import NodeShape, PodShape
+from osdc.model.kube import manifests, scheduling
+from osdc.model.kube.manifests import ObjectKey, dig
+from osdc.model.kube.scheduling import NodeShape, PodShape
 from osdc.modules.bundle import Bundle
 from osdc.modules.eks.base_nodes import base_node
 

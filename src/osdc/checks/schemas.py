@@ -1,14 +1,18 @@
 """JSON Schemas of the project's files, for editors."""
 
+import ast
+import inspect
+import textwrap
+from functools import cache
+from itertools import pairwise
 from typing import Any, cast
 
+from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core import core_schema
 
-from osdc.checks.field_docs import field_docs
 from osdc.config import keys
-from osdc.config.cluster_settings import CLUSTER_ONLY, ClusterSettings
-from osdc.config.ignores import CheckSettings
+from osdc.config.cluster_settings import CLUSTER_ONLY, CheckSettings, ClusterSettings
 from osdc.config.loader import CLUSTER_ID, FORMAT_VERSION
 from osdc.config.settings import Settings
 from osdc.modules import registry
@@ -19,6 +23,29 @@ from osdc.modules.nodepools.definitions import PoolFile
 Schema = dict[str, Any]
 
 _FREE_KEYS: Schema = {f"^{keys.FREE_PREFIX}": {}}
+
+
+@cache
+def _own_docs(model: type[BaseModel]) -> dict[str, str]:
+    try:
+        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(model))).body
+    except OSError:  # A model that was built at run time has no source.
+        return {}
+    docs = {}
+    for pair in pairwise(getattr(definition, "body", ())):
+        match pair:
+            case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                docs[name] = " ".join(text.split())
+    return docs
+
+
+def field_docs(model: type[BaseModel]) -> dict[str, str]:
+    """Return the text for each field that has one, inherited fields too."""
+    docs: dict[str, str] = {}
+    for parent in reversed(model.__mro__):
+        if issubclass(parent, BaseModel) and parent is not BaseModel:
+            docs |= _own_docs(parent)
+    return {name: docs[name] for name in model.__pydantic_fields__ if name in docs}
 
 
 class _AsWritten(GenerateJsonSchema):

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from osdc.checks import fitting, other_pods
 from osdc.config.project import Cluster, Project
 from osdc.config.settings import Settings
-from osdc.model import taints
 from osdc.model.findings import Finding, Origin
-from osdc.model.manifests import Manifest, ObjectKey
-from osdc.model.pools import Offer
-from osdc.model.scheduling import PodShape
-from osdc.model.taints import Toleration
+from osdc.model.karpenter.pools import Offering
+from osdc.model.kube import taints
+from osdc.model.kube.manifests import Manifest, ObjectKey
+from osdc.model.kube.scheduling import PodShape
+from osdc.model.kube.taints import Toleration
 from osdc.modules import registry
 from osdc.modules.arc_runners import resolve as runners
 from osdc.modules.arc_runners.resolve import ScaleSet
@@ -56,7 +56,9 @@ class ClusterView:
     """None if the cluster is not being checked, or cannot be rendered."""
     errors: list[Finding] = field(default_factory=list)
     """What earlier rules found, so that later ones can leave out its consequences."""
-    _tolerated: dict[tuple[Toleration, ...], list[Offer]] = field(default_factory=dict, init=False)
+    _tolerated: dict[tuple[Toleration, ...], list[Offering]] = field(
+        default_factory=dict, init=False
+    )
 
     @cached_property
     def modules(self) -> dict[str, Module]:
@@ -88,7 +90,7 @@ class ClusterView:
             and scale_set.runner.fleet not in fleets
             and scale_set.runner.origin().file not in files
         ]
-        return fitting.place(sound, self.bundle.offers)
+        return fitting.place(sound, self.bundle.offerings)
 
     @cached_property
     def workloads(self) -> list[other_pods.Workload]:
@@ -98,7 +100,7 @@ class ClusterView:
         if pod.tolerations not in self._tolerated:
             self._tolerated[pod.tolerations] = [
                 offer
-                for offer in (self.bundle.offers if self.bundle else ())
+                for offer in (self.bundle.offerings if self.bundle else ())
                 if not taints.first_untolerated(offer.node.taints, pod.tolerations)
             ]
         return any(offer.why_not(pod) is None for offer in self._tolerated[pod.tolerations])

@@ -11,6 +11,8 @@ import click
 
 import osdc
 from osdc.cli.options import Options
+from osdc.cli.terminal import Terminal
+from osdc.model import progress
 from osdc.model.errors import describe
 
 _SECTIONS = ("Project", "Try it locally", "Deploy", "Operate", "Test", "Capacity", "Agents")
@@ -83,6 +85,7 @@ def cli(
     ctx: click.Context, /, root: Path, sandbox: bool, kubeconfig: Path | None, **_: bool
 ) -> None:
     """Run a fleet of GitHub Actions runners on EKS from a folder of YAML."""
+    progress.listener = Terminal()
     if sandbox and kubeconfig:
         raise click.UsageError("--sandbox and --kubeconfig exclude each other")
     clusters_file = os.environ.get("CLUSTERS_YAML")

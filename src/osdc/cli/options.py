@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import click
 
 if TYPE_CHECKING:
+    from osdc.cluster.target import Access
     from osdc.config.project import Project
-    from osdc.operations.target import Access
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -31,7 +31,7 @@ class Options(NamedTuple):
         return ["-C", str(self.root), *["--sandbox"] * self.sandbox, *kubeconfig]
 
     def access(self) -> "Access":
-        from osdc.operations.target import Access
+        from osdc.cluster.target import Access
 
         return Access(self.root, self.sandbox, self.kubeconfig)
 

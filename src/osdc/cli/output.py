@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from osdc.clients import terminal
+from osdc.cli import terminal
 
 if TYPE_CHECKING:
     from osdc.model.findings import Finding

@@ -5,7 +5,8 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from osdc.clients import paths, programs, terminal
+from osdc.clients import paths, programs
+from osdc.model import progress
 
 _FETCH_SECONDS = 1800
 # The machine's sources and keys, with a state of our own in which nothing is installed yet.
@@ -28,14 +29,14 @@ def unpacked(name: str, packages: Sequence[str], pins: Mapping[str, str] | None 
     """
 
     def build(root: Path) -> None:
-        terminal.say(f"Fetching Debian's packages for {name}, once")
+        progress.say(f"Fetching Debian's packages for {name}, once")
         with tempfile.TemporaryDirectory(dir=root.parent) as scratch:
             archives = _fetch(Path(scratch), packages, pins or {})
             for folder in ("bin", "sbin", "lib", "lib64"):
                 (root / "usr" / folder).mkdir(parents=True)
                 (root / folder).symlink_to(f"usr/{folder}")
             left_out = [f"--exclude=./usr/{pattern}" for pattern in _LEFT_OUT]
-            with terminal.progress("Unpacking", len(archives)) as advance:
+            with progress.counting("Unpacking", len(archives)) as advance:
                 for archive in archives:
                     command = ["-o", "pipefail", "-c", _UNPACK, str(archive), *left_out]
                     programs.run("bash", command, cwd=root, timeout=_FETCH_SECONDS)

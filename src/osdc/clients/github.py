@@ -8,9 +8,9 @@ from typing import Any, Self
 import httpx
 
 import osdc
-from osdc.clients import terminal
-from osdc.model import times
+from osdc.model import progress
 from osdc.model.errors import OsdcError
+from osdc.model.kube import times
 
 PUBLIC_API = "https://api.github.com"
 PAGE_SIZE = 100
@@ -99,7 +99,7 @@ class GitHub:
                     wait = wait if response.is_server_error else None
             if wait is None or wait > self._max_wait or not repeatable or attempt == _ATTEMPTS:
                 raise error
-            terminal.say(f"{error}; trying again in {times.readable_duration(wait)}")
+            progress.say(f"{error}; trying again in {times.readable_duration(wait)}")
             self._sleep(wait)
 
     def call(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from osdc.clients import programs
-from osdc.model.manifests import Manifest
+from osdc.model.kube.manifests import Manifest
 from osdc.model.yaml_loader import SafeLoader
 
 _QUERY_SECONDS = 120

@@ -7,7 +7,8 @@ import subprocess
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from osdc.clients import paths, terminal
+from osdc.clients import paths
+from osdc.model import progress
 from osdc.model.errors import OsdcError
 
 PINS = {
@@ -60,7 +61,7 @@ def package_prefix(package: str) -> Path:
     """Return the folder that holds a pinned package, installing it if need be."""
 
     def install(prefix: Path) -> None:
-        terminal.say(f"Installing {package} {PINS[package]} from conda-forge, once")
+        progress.say(f"Installing {package} {PINS[package]} from conda-forge, once")
         _install(f"{package}=={PINS[package]}", prefix)
 
     try:

@@ -13,8 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from osdc.clients import paths, programs, terminal
+from osdc.clients import paths, programs
 from osdc.clients.programs import ProgramError
+from osdc.model import progress
 
 PROVIDERS = ("aws", "random", "tls")
 
@@ -91,12 +92,12 @@ class Tofu:
             mirrors = [f"-plugin-dir={provider_mirror(name)}" for name in self._pinned_in_use()]
             self._run([*command, *mirrors], _INIT_SECONDS)
         except programs.InstallError as error:
-            terminal.warn(f"{error}; asking the OpenTofu registry instead")
+            progress.warn(f"{error}; asking the OpenTofu registry instead")
             self._run(command, _INIT_SECONDS)
         except ProgramError as error:
             if not (may_fetch and "provider" in error.stderr.lower()):
                 raise
-            terminal.say("The pinned providers do not satisfy this root; fetching its own")
+            progress.say("The pinned providers do not satisfy this root; fetching its own")
             self._run(command, _INIT_SECONDS)
 
     def plan(self, *, destroy: bool = False) -> Plan:
@@ -204,7 +205,7 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
     if process.poll() is not None:
         return
     process.send_signal(signal.SIGINT)
-    terminal.show("Waiting for OpenTofu to save its state and release its lock")
+    progress.show("Waiting for OpenTofu to save its state and release its lock")
     try:
         process.wait(_STOP_SECONDS)
     finally:
@@ -214,4 +215,4 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
 def _say_progress(line: str) -> None:
     """Pass on what happens to resources, but neither outputs nor errors, which come later."""
     if _PROGRESS.match(line):
-        terminal.say(f"  {line}")
+        progress.say(f"  {line}")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from osdc.config import folders, ignores, inheritance, keys, schema, settings
+from osdc.config import cluster_settings, folders, inheritance, keys, schema, settings
 from osdc.config.cluster_settings import ClusterSettings
 from osdc.config.project import EVERY_CLUSTER, Cluster, Project
 from osdc.config.schema import ModuleSchema
@@ -13,7 +13,7 @@ from osdc.config.settings import Settings
 from osdc.config.source import SourceMap
 from osdc.model import wording
 from osdc.model.findings import Finding, Origin, merge_findings
-from osdc.model.manifests import dig
+from osdc.model.kube.manifests import dig
 
 CLUSTER_ID = re.compile(r"[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?")
 FORMAT_VERSION = 1
@@ -82,7 +82,10 @@ class _Loader:
         shared: list[Finding] = []
         top = self._read_clusters_file(shared)
         defaults, written = top["defaults"], _without_templates(top["clusters"])
-        ignored = {EVERY_CLUSTER: ignores.read(top, shared) + ignores.read(defaults, shared)}
+        ignored = {
+            EVERY_CLUSTER: cluster_settings.read(top, shared)
+            + cluster_settings.read(defaults, shared)
+        }
         defaults = inheritance.prepare_defaults(defaults.without(["check"]), self._blocks, shared)
         problems = _for(written, shared) + inheritance.shadowed(defaults, written, self._blocks)
         # A fault in a default is reported even if every cluster overrides it.
@@ -101,7 +104,7 @@ class _Loader:
                 sources[cluster_id] = SourceMap(origin)
             else:
                 if "check" in own:
-                    ignored[cluster_id] = ignores.read(own, found)
+                    ignored[cluster_id] = cluster_settings.read(own, found)
                 source = inheritance.inherit(own.without(["check"]), defaults, self._blocks)
                 sources[cluster_id] = source
                 source.origin = origin

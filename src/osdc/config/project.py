@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from osdc.config.cluster_settings import ClusterSettings
-from osdc.config.ignores import Ignore
+from osdc.config.cluster_settings import ClusterSettings, Ignore
 from osdc.config.settings import Settings, SettingsT
 from osdc.config.source import SourceMap
 from osdc.model import wording

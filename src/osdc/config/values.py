@@ -8,7 +8,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field, GetPydanticSchema, WithJsonSchema
 
 from osdc.config.settings import InvalidValue
-from osdc.model import instances, quantities, wording
+from osdc.model import instances, wording
+from osdc.model.kube import quantities
 
 _SIZE = re.compile(r"([0-9]{1,20}(?:\.[0-9]{1,9})?)\s*([A-Za-z]{0,3})")
 _SMALLEST_BARE_BYTES = quantities.MI

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from osdc.model.manifests import Manifest
+from osdc.model.kube.manifests import Manifest
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from osdc.config.project import Cluster
-from osdc.model import quantities
-from osdc.model.manifests import Manifest
+from osdc.model.kube import quantities
+from osdc.model.kube.manifests import Manifest
 from osdc.modules import objects, pods
 from osdc.modules.actions import HelmRelease
 from osdc.modules.declaration import Rendered

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from osdc.config.project import Cluster
-from osdc.model import pools, wording
+from osdc.model import wording
 from osdc.model.errors import OsdcError
 from osdc.model.findings import Origin
-from osdc.model.manifests import Manifest, ObjectKey
-from osdc.model.scheduling import PodShape
+from osdc.model.karpenter import pools
+from osdc.model.kube.manifests import Manifest, ObjectKey
+from osdc.model.kube.scheduling import PodShape
 from osdc.modules.actions import Action, Objects
 from osdc.modules.karpenter.settings import KarpenterSettings
 
@@ -68,7 +69,7 @@ class Bundle:
         }
 
     @cached_property
-    def offers(self) -> list[pools.Offer]:
+    def offerings(self) -> list[pools.Offering]:
         """Return every node that the cluster can launch, heaviest pool first."""
         memory = self.cluster.settings(KarpenterSettings).memory_model
-        return pools.offers(pools.parse_pools(self.objects), list(self.daemons.values()), memory)
+        return pools.offerings(pools.parse_pools(self.objects), list(self.daemons.values()), memory)

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from osdc.config.settings import InvalidValue
-from osdc.model.manifests import Manifest
+from osdc.model.kube.manifests import Manifest
 from osdc.modules import objects, pods
 
 _NOBODY = 65534

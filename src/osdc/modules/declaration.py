@@ -1,5 +1,6 @@
 """What a module declares about itself, and what its render function sees."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,13 +8,15 @@ from typing import NamedTuple
 
 from osdc.config.project import Cluster, Project
 from osdc.config.schema import ModuleSchema
-from osdc.model import selectors
 from osdc.model.findings import Finding, Origin
-from osdc.model.manifests import Manifest
-from osdc.model.selectors import Requirement
-from osdc.model.taints import Taint
+from osdc.model.kube import selectors
+from osdc.model.kube.manifests import Manifest
+from osdc.model.kube.selectors import Requirement
+from osdc.model.kube.taints import Taint
 from osdc.modules.actions import HelmRelease, Script, Step, TofuRoot
 from osdc.modules.facts import Facts
+
+_MARK = re.compile(r"@@(\w+)@@")
 
 
 class Need(NamedTuple):
@@ -101,3 +104,8 @@ class Module(ModuleSchema):
 def asset(module_file: str, name: str) -> str:
     """Return the text of a file in the `assets/` folder beside `module_file`."""
     return (Path(module_file).with_name("assets") / name).read_text(encoding="utf-8")
+
+
+def fill(text: str, **values: object) -> str:
+    """Values are not quoted: pass only what a setting's type has validated."""
+    return _MARK.sub(lambda mark: str(values[mark[1]]), text)

@@ -1,4 +1,4 @@
-"""The few values that only a live system has."""
+"""The few values that only a live system has, and what stands for them until they are known."""
 
 import json
 import re
@@ -6,7 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import msgspec
+
+from osdc.model.kube.manifests import Manifest
+
 PLACEHOLDER = "osdc-placeholder-for-"
+_PLACEHOLDER = re.compile(PLACEHOLDER + r"([a-z0-9-]+)")
 
 
 class Fact(NamedTuple):
@@ -49,3 +54,16 @@ class Facts:
 
 OFFLINE = Facts()
 SANDBOX = Facts(use_samples=True)
+
+
+def unknown_facts(content: object) -> list[str]:
+    return sorted(set(_PLACEHOLDER.findall(msgspec.json.encode(content).decode())))
+
+
+def without_unknown_annotations(manifest: Manifest) -> Manifest:
+    """Let a ServiceAccount go without its IAM role: its pods need it, with or without one."""
+    annotations = manifest["metadata"].get("annotations") or {}
+    known = {key: value for key, value in annotations.items() if PLACEHOLDER not in str(value)}
+    if len(known) == len(annotations):
+        return manifest
+    return {**manifest, "metadata": {**manifest["metadata"], "annotations": known}}

@@ -5,7 +5,9 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from osdc.model.manifests import Manifest
+from osdc.config.project import Cluster
+from osdc.model.kube.manifests import Manifest
+from osdc.modules.monitoring.settings import MonitoringSettings
 
 _RBAC = "rbac.authorization.k8s.io"
 
@@ -118,3 +120,28 @@ def disruption_budget(
 ) -> Manifest:
     body = {"selector": {"matchLabels": dict(selector)}, **spec}
     return manifest("policy/v1", "PodDisruptionBudget", name, namespace, spec=body)
+
+
+def from_namespace(name: str) -> Manifest:
+    return {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}}}
+
+
+def from_pods(labels: Mapping[str, str]) -> Manifest:
+    """Name pods of the policy's own namespace."""
+    return {"podSelector": {"matchLabels": dict(labels)}}
+
+
+def allow(ports: Sequence[int], *peers: Manifest) -> Manifest:
+    """Without `peers`, allow everyone."""
+    tcp = [{"protocol": "TCP", "port": port} for port in ports]
+    return present({"from": list(peers), "ports": tcp})
+
+
+def ingress(name: str, namespace: str, labels: Mapping[str, str], *rules: Manifest) -> Manifest:
+    """Refuse every connection to the pods with these labels that no rule allows."""
+    spec = {**from_pods(labels), "policyTypes": ["Ingress"], "ingress": list(rules)}
+    return manifest("networking.k8s.io/v1", "NetworkPolicy", name, namespace, spec=spec)
+
+
+def from_monitoring(cluster: Cluster) -> Manifest:
+    return from_namespace(cluster.settings(MonitoringSettings).namespace)

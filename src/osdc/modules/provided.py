@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from osdc.model.manifests import Manifest
+from osdc.model.kube.manifests import Manifest
 from osdc.modules import objects, pods
 from osdc.modules.declaration import Provided
 

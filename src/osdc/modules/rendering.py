@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from osdc.config.project import Cluster, Project
 from osdc.model import names
 from osdc.model.findings import Finding, FindingsError, Origin
-from osdc.model.manifests import Manifest, ObjectKey
+from osdc.model.kube.manifests import Manifest, ObjectKey
 from osdc.modules import registry
 from osdc.modules.actions import Action, Objects
 from osdc.modules.bundle import Bundle, ModuleBundle

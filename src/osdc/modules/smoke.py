@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Protocol
 from osdc.config.project import Cluster, Project
 from osdc.model import names
 from osdc.model.findings import Finding
-from osdc.model.manifests import Manifest, ObjectKey, dig
+from osdc.model.kube.manifests import Manifest, ObjectKey, dig
+from osdc.modules import alloy
 from osdc.modules.bundle import Bundle, ModuleBundle
 from osdc.modules.facts import Facts
 
@@ -98,3 +99,14 @@ def missing_secrets(
 ) -> Iterator[Problem]:
     for name in sorted(set(wanted) - context.live.secret_names(namespace)):
         yield Problem(f"the Secret {namespace}/{name} does not exist", fix)
+
+
+def has_series(
+    context: SmokeContext, url: str, expression: str, namespace: str, keys: tuple[str, str]
+) -> bool:
+    """`keys` name the user and a token that may read, in the namespace's credentials."""
+    context.live.require_eks("Grafana")
+    secret = context.live.secret(alloy.CREDENTIALS, namespace) or {}
+    if lacking := [key for key in keys if key not in secret]:
+        raise Skipped(f"there is no {lacking[0]} in the Secret {namespace}/{alloy.CREDENTIALS}")
+    return bool(context.live.query(url, expression, *(secret[key] for key in keys)))

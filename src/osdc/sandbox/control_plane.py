@@ -16,7 +16,7 @@ from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError
 from osdc.model import yaml_text
 from osdc.model.errors import OsdcError
-from osdc.model.manifests import Manifest
+from osdc.model.kube.manifests import Manifest
 from osdc.sandbox.processes import Processes
 
 ETCD = "etcd"

@@ -15,7 +15,7 @@ from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KindMissing, KubeError
 from osdc.clients.kube.kinds import Kind
 from osdc.model.errors import OsdcError
-from osdc.model.manifests import Manifest, dig
+from osdc.model.kube.manifests import Manifest, dig
 from osdc.model.yaml_loader import SafeLoader
 
 CUSTOM_KINDS = [

@@ -15,7 +15,7 @@ from osdc.clients.kube.errors import KindMissing
 from osdc.clients.kube.mirror import Mirror
 from osdc.model import names, wording
 from osdc.model.errors import OsdcError
-from osdc.model.manifests import Manifest, dig
+from osdc.model.kube.manifests import Manifest, dig
 from osdc.modules import objects
 from osdc.sandbox import marks
 from osdc.sandbox.node import images

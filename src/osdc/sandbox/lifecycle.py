@@ -8,10 +8,11 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Literal
 
-from osdc.clients import paths, programs, terminal
+from osdc.clients import paths, programs
 from osdc.clients.kube import kinds
+from osdc.model import progress
 from osdc.model.errors import OsdcError
-from osdc.model.manifests import Manifest
+from osdc.model.kube.manifests import Manifest
 from osdc.sandbox import control_plane, crds, pki
 from osdc.sandbox.control_plane import API_SERVER, ETCD, PROGRAMS, ControlPlane, ProgramEnded
 from osdc.sandbox.node import images, machine, state
@@ -139,7 +140,7 @@ def _recover(plane: ControlPlane, parts: Parts, real: list[Manifest], lifeline: 
         _boot(plane, parts, real, lifeline)
     except (ProgramEnded, FileNotFoundError) as error:
         cause = str(error).partition("\n")[0].rstrip(":")
-        terminal.warn(f"the last sandbox's files are damaged ({cause}); starting an empty one")
+        progress.warn(f"the last sandbox's files are damaged ({cause}); starting an empty one")
         return False
     return True
 

@@ -2,7 +2,7 @@
 
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
-from osdc.model.manifests import Manifest
+from osdc.model.kube.manifests import Manifest
 from osdc.modules import objects
 from osdc.sandbox import marks
 

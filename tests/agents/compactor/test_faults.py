@@ -9,7 +9,7 @@ from osdc.agents.compactor import scope
 from osdc.clients.kube import credentials, endpoint, kinds
 from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError
-from osdc.model.manifests import dig
+from osdc.model.kube.manifests import dig
 from tests.support.compactor_cluster import OUR_TAINT
 from tests.support.waiting import eventually
 

@@ -15,9 +15,9 @@ from osdc.agents.compactor import election, leaving, planning, scope, server, st
 from osdc.agents.compactor.actions import Actions, Events
 from osdc.agents.compactor.cache import NO_KARPENTER, Cache
 from osdc.agents.compactor.decisions import Decision
-from osdc.agents.compactor.health import Health
 from osdc.agents.compactor.memory import Memory
 from osdc.agents.compactor.metrics import Metrics
+from osdc.agents.compactor.server import Health
 from osdc.agents.compactor.service import Replica
 from osdc.agents.compactor.snapshot import Snapshot
 from osdc.agents.compactor.writer import NodeWriter
@@ -27,7 +27,7 @@ from osdc.clients.kube.errors import KubeError
 from osdc.clients.kube.lease import Lease
 from osdc.model import names
 from osdc.model.errors import OsdcError
-from osdc.model.quantities import GI
+from osdc.model.kube.quantities import GI
 from osdc.modules import objects
 from tests.support import compactor_plans as plans
 from tests.support.compactor_cluster import OUR_TAINT, QUICK, rendered

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from osdc.agents.compactor import packing
-from osdc.model.resources import NOTHING
+from osdc.model.kube.resources import NOTHING
 from tests.support.compactor_plans import (
     HOUR,
     NOW,

@@ -9,9 +9,9 @@ from osdc.agents.compactor import planning
 from osdc.agents.compactor.memory import Memory
 from osdc.agents.compactor.snapshot import HOSTNAME, Snapshot
 from osdc.model import names
-from osdc.model.resources import Resources
-from osdc.model.selectors import Requirement, Term, equal_to
-from osdc.model.taints import Taint, Toleration
+from osdc.model.kube.resources import Resources
+from osdc.model.kube.selectors import Requirement, Term, equal_to
+from osdc.model.kube.taints import Taint, Toleration
 from tests.support.compactor_plans import (
     EAGER,
     HOUR,

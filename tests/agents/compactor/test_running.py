@@ -7,7 +7,7 @@ import time
 from osdc.agents.compactor import scope, store
 from osdc.clients.kube import kinds
 from osdc.model import names
-from osdc.model.manifests import dig
+from osdc.model.kube.manifests import dig
 from tests.support.compactor_cluster import OUR_TAINT, POOL, node_pool
 from tests.support.waiting import eventually
 

@@ -13,8 +13,7 @@ from botocore.exceptions import ClientError
 
 from osdc.agents.pypi_cache import wheel_syncer
 from osdc.agents.pypi_cache.bucket import Bucket
-from osdc.agents.pypi_cache.download_logs import DownloadLogs
-from osdc.agents.pypi_cache.wants_collector import Collector
+from osdc.agents.pypi_cache.wants_collector import Collector, DownloadLogs
 from osdc.agents.pypi_cache.wheels import Matrix
 from tests.support import hosts
 from tests.support.everything import everything_bundle

@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from osdc.agents.pypi_cache.download_logs import DownloadLogs
+from osdc.agents.pypi_cache.wants_collector import DownloadLogs
 from osdc.agents.pypi_cache.wheels import Matrix, Release
 
 LINUX = "manylinux_2_28_x86_64"

@@ -8,7 +8,7 @@ import pytest
 from osdc.clients.kube import kinds
 from osdc.clients.kube.errors import KubeError
 from osdc.clients.kube.lease import Lease, holding
-from osdc.model import times
+from osdc.model.kube import times
 from tests.support.waiting import eventually
 
 

@@ -1,6 +1,6 @@
 """BuildKit in PyTorch's fleet renders to what the reference generates."""
 
-from osdc.model import quantities
+from osdc.model.kube import quantities
 from tests.support.projects import expected, find
 
 
@@ -11,7 +11,7 @@ def row(cluster, arch, bundle):
     (container,) = deployment["template"]["spec"]["containers"]
     size = container["resources"]["requests"]
     assert size == container["resources"]["limits"]
-    (offer,) = (offer for offer in bundle.offers if offer.pool.name == f"buildkit-{arch}")
+    (offer,) = (offer for offer in bundle.offerings if offer.pool.name == f"buildkit-{arch}")
     return {
         "cluster": cluster,
         "name": arch,

@@ -2,7 +2,7 @@ import tomllib
 
 import pytest
 
-from osdc.model.scheduling import PodShape
+from osdc.model.kube.scheduling import PodShape
 from osdc.modules import registry
 from tests.support.everything import everything_bundle
 from tests.support.projects import edit, find, render
@@ -18,7 +18,7 @@ def set_on_cluster(root, *lines):
 def pools(bundle, arch):
     return [
         (offer.pool.name, offer.instance.name, offer.pool.weight)
-        for offer in bundle.offers
+        for offer in bundle.offerings
         if offer.pool.name.startswith(f"buildkit-{arch}")
     ]
 
@@ -47,7 +47,7 @@ def test_builders_fit_their_own_nodes_beside_every_daemon_and_no_other_node(tmp_
     fitting = {}
     for arch in ("amd64", "arm64"):
         pod = PodShape.parse(pod_of(bundle, arch))
-        for offer in bundle.offers:
+        for offer in bundle.offerings:
             if not offer.why_not(pod):
                 fitting[arch, offer.instance.name] = pod.requests.copies_in(offer.free)
     assert fitting == {

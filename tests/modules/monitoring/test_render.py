@@ -1,6 +1,6 @@
 import pytest
 
-from osdc.model.manifests import pod_template
+from osdc.model.kube.manifests import pod_template
 from osdc.modules import registry
 from osdc.modules.actions import HelmRelease, Objects
 from tests.support import projects

@@ -7,7 +7,7 @@ import yaml
 from osdc.clients import programs
 from osdc.clients.kube import kinds
 from osdc.model.findings import FindingsError
-from osdc.model.manifests import ObjectKey
+from osdc.model.kube.manifests import ObjectKey
 from osdc.modules import registry
 from osdc.modules.actions import Objects, Script, TofuRoot
 from osdc.modules.facts import OFFLINE
@@ -149,9 +149,9 @@ def test_kustomizes_own_complaint_is_passed_on(small_project):
 
 
 def test_a_daemon_of_the_users_takes_room_on_the_nodes_that_it_tolerates(small_project):
-    before = projects.render(small_project).offers[0].overhead
+    before = projects.render(small_project).offerings[0].overhead
     own(small_project, objects=DAEMON + "      tolerations: [{operator: Exists}]\n")
-    assert projects.render(small_project).offers[0].overhead.cpu == before.cpu + 1000
+    assert projects.render(small_project).offerings[0].overhead.cpu == before.cpu + 1000
 
 
 def test_it_replaces_the_built_in_module_of_its_name(small_project):

@@ -12,7 +12,7 @@ from datetime import date
 import pytest
 import yaml
 
-from osdc.agents.pypi_cache.download_logs import DownloadLogs
+from osdc.agents.pypi_cache.wants_collector import DownloadLogs
 from tests.support import hosts
 from tests.support.everything import EXTRA_INDEX_HOST, FILES_HOST, INDEX_HOST, everything_bundle
 from tests.support.local_pods import LocalPod

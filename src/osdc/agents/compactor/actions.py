@@ -16,8 +16,8 @@ from osdc.agents.compactor.records import NodeRecord
 from osdc.agents.compactor.writer import NodeWriter
 from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError
-from osdc.model import times
-from osdc.model.manifests import Manifest
+from osdc.model.kube import times
+from osdc.model.kube.manifests import Manifest
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,8 @@ from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KindMissing
 from osdc.clients.kube.mirror import Key, Mirror
-from osdc.model import names, resources
+from osdc.model import names
+from osdc.model.kube import resources
 
 NO_KARPENTER = "the cluster has no NodePools of karpenter.sh/v1, so there is nothing to manage"
 

@@ -9,7 +9,7 @@ from osdc.agents.compactor.packing import Hosts, Need, Rules
 from osdc.agents.compactor.pending import Seating
 from osdc.agents.compactor.settings import Settings
 from osdc.agents.compactor.snapshot import Node
-from osdc.model import times
+from osdc.model.kube import times
 
 GUARD_REASON = "it has the label instance-type without the taint, so its taints are left alone"
 

@@ -11,9 +11,9 @@ from osdc.agents.compactor.actions import Actions
 from osdc.agents.compactor.cache import NO_KARPENTER, Cache, Urgency
 from osdc.agents.compactor.decisions import Decision, Plan
 from osdc.agents.compactor.election import Election
-from osdc.agents.compactor.health import Health
 from osdc.agents.compactor.memory import Memory
 from osdc.agents.compactor.metrics import Metrics
+from osdc.agents.compactor.server import Health
 from osdc.agents.compactor.settings import Settings
 from osdc.agents.compactor.store import Store
 from osdc.model import wording

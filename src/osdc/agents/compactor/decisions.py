@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from osdc.agents.compactor.memory import Memory
-from osdc.model.resources import Resources
+from osdc.model.kube.resources import Resources
 
 Action = Literal["close", "reopen", "reserve", "release", "keep"]
 Cause = Literal[

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from osdc.agents.compactor.cache import Cache
-from osdc.agents.compactor.health import Health
+from osdc.agents.compactor.server import Health
 from osdc.agents.compactor.store import Store
 from osdc.clients.kube.lease import Lease
 

@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 from osdc.agents.compactor.decisions import Decision, Plan
 from osdc.agents.compactor.settings import Settings
 from osdc.agents.compactor.snapshot import Node, Snapshot
-from osdc.model import resources
+from osdc.model.kube import resources
 
 _BUCKETS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 _OPERATIONS = ("taint", "untaint", "burst_untaint", "mandatory_untaint")

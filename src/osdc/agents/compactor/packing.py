@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from osdc.agents.compactor.snapshot import HOSTNAME, Node
-from osdc.model import scheduling
-from osdc.model.resources import Resources
-from osdc.model.scheduling import PodShape
+from osdc.model.kube import scheduling
+from osdc.model.kube.resources import Resources
+from osdc.model.kube.scheduling import PodShape
 
 # Giving up early can only overstate what is needed, which keeps more nodes open.
 _MISSES_PER_NODE = 32

@@ -10,9 +10,9 @@ from osdc.agents.compactor.decisions import Decision
 from osdc.agents.compactor.packing import Need, Needs, Rules
 from osdc.agents.compactor.settings import Settings
 from osdc.agents.compactor.snapshot import Node, PendingPod
-from osdc.model import resources, taints
-from osdc.model.resources import Resources
-from osdc.model.taints import Taint
+from osdc.model.kube import resources, taints
+from osdc.model.kube.resources import Resources
+from osdc.model.kube.taints import Taint
 
 _PHANTOM_AGES = (30, 120)
 _PHANTOM_SHARE = 0.3

@@ -9,10 +9,11 @@ import msgspec
 from msgspec import Raw, Struct
 
 from osdc.agents.compactor.scope import Scope
-from osdc.model import names, times
-from osdc.model.manifests import Manifest
-from osdc.model.resources import Resources
-from osdc.model.scheduling import NodeShape, PodShape
+from osdc.model import names
+from osdc.model.kube import times
+from osdc.model.kube.manifests import Manifest
+from osdc.model.kube.resources import Resources
+from osdc.model.kube.scheduling import NodeShape, PodShape
 
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 PLACEHOLDER = "osdc.io/placeholder"

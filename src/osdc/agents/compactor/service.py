@@ -14,11 +14,11 @@ from pathlib import Path
 from osdc.agents.compactor import controller, election, scope, server, settings
 from osdc.agents.compactor.actions import Actions, Events
 from osdc.agents.compactor.cache import Cache
-from osdc.agents.compactor.health import Health
 from osdc.agents.compactor.leaving import Departure
 from osdc.agents.compactor.memory import Memory
 from osdc.agents.compactor.metrics import Metrics
 from osdc.agents.compactor.scope import Scope
+from osdc.agents.compactor.server import Health
 from osdc.agents.compactor.settings import Settings
 from osdc.agents.compactor.store import Store
 from osdc.agents.compactor.writer import NodeWriter

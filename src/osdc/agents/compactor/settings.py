@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from osdc.model import names, wording
 from osdc.model.errors import OsdcError
+from osdc.model.kube.manifests import Manifest, dig
 
 PREFIX = "COMPACTOR_"
 
@@ -122,3 +123,11 @@ def unknown_variables(environment: Mapping[str, str]) -> list[str]:
         for name in sorted(environment)
         if name.startswith(PREFIX) and name not in VARIABLES
     ]
+
+
+def deployed_taint_key(deployment: Manifest | None) -> str:
+    """Return the key of the compactor that is deployed, which the project may no longer give."""
+    containers = dig(deployment, "spec", "template", "spec", "containers", default=())
+    variables = {v["name"]: v.get("value") for c in containers for v in c.get("env", ())}
+    variable = next(name for name, field in VARIABLES.items() if field.name == "taint_key")
+    return variables.get(variable) or names.COMPACTOR_TAINT

@@ -5,10 +5,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from osdc.agents.compactor.memory import Memory
-from osdc.model import names, resources
-from osdc.model.resources import NOTHING, Resources
-from osdc.model.scheduling import NodeShape, PodShape
-from osdc.model.taints import Taint
+from osdc.model import names
+from osdc.model.kube import resources
+from osdc.model.kube.resources import NOTHING, Resources
+from osdc.model.kube.scheduling import NodeShape, PodShape
+from osdc.model.kube.taints import Taint
 
 HOSTNAME = "kubernetes.io/hostname"
 

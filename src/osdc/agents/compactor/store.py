@@ -12,8 +12,8 @@ from osdc.agents.compactor.memory import Memory
 from osdc.clients.kube import kinds, lease
 from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError
-from osdc.model import times
-from osdc.model.manifests import Manifest, dig
+from osdc.model.kube import times
+from osdc.model.kube.manifests import Manifest, dig
 
 log = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError
 from osdc.model import names
-from osdc.model.manifests import Manifest
-from osdc.model.taints import Taint
+from osdc.model.kube.manifests import Manifest
+from osdc.model.kube.taints import Taint
 
 _TRIES = 5
 _JITTER_SECONDS = 0.02

@@ -2,8 +2,9 @@
 
 import argparse
 import logging
+import re
 from collections.abc import Callable, Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 import httpx
@@ -11,7 +12,6 @@ import httpx
 from osdc.agents import cycles
 from osdc.agents.pypi_cache import wheels
 from osdc.agents.pypi_cache.bucket import Bucket
-from osdc.agents.pypi_cache.download_logs import DownloadLogs
 from osdc.agents.pypi_cache.wheels import Matrix, Release
 
 log = logging.getLogger(__name__)
@@ -21,6 +21,48 @@ ALWAYS_BUILD = "needbuild.txt"
 
 # A project may upload its wheels some time after the source.
 _ASK_AGAIN = timedelta(hours=1)
+KEPT = timedelta(days=30)
+
+_LOG_NAME = re.compile(r"fallback\.(\d{4}-\d\d-\d\d)\.log")
+_LAST_SEGMENT = re.compile(r"/([^/\s\"?#]+)(?![^\s\"?#])")
+
+
+class DownloadLogs:
+    """Reads each line once, as a month of logs is too much to read every cycle."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._read: dict[Path, tuple[int, set[Release]]] = {}
+
+    def releases(self, today: date) -> set[Release]:
+        """Return the releases in the logs that are kept, and delete the older logs."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        oldest = (today - KEPT).isoformat()
+        kept = []
+        for path in self._folder.iterdir():
+            if not (match := _LOG_NAME.fullmatch(path.name)):
+                continue
+            if match[1] < oldest:
+                path.unlink()
+            else:
+                kept.append(path)
+        self._read = {path: self._catch_up(path) for path in kept}
+        return {release for _, found in self._read.values() for release in found}
+
+    def _catch_up(self, path: Path) -> tuple[int, set[Release]]:
+        offset, found = self._read.get(path, (0, set()))
+        with path.open("rb") as file:
+            if offset <= path.stat().st_size:
+                file.seek(offset)
+            else:
+                offset = 0
+            for line in file:
+                if not line.endswith(b"\n"):
+                    break
+                offset += len(line)
+                names = _LAST_SEGMENT.findall(line.decode(errors="replace"))
+                found.update(filter(None, map(Release.of, names)))
+        return offset, found
 
 
 def _entries(text: str) -> set[str]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from osdc.model import times
+from osdc.model.kube import times
 
 DAY = 86_400
 MONDAY = 1_767_571_200

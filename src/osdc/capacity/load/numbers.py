@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from osdc.capacity.load.sheets import Column
-from osdc.model import times
+from osdc.model.kube import times
 
 _DECORATION = re.compile(r"^(?:US)?\$|(?:\$|USD)$|[\s'\u2019_]|^\+")
 _EITHER_WAY = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")

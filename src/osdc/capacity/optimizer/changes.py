@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from osdc.capacity.optimizer.ladders import Ladder, Order
-from osdc.capacity.optimizer.yaml_edits import Editor, NotEditable
 from osdc.config import folders, text_files
 from osdc.config.project import Project
+from osdc.config.yaml_edits import Editor, NotEditable
 from osdc.model.errors import OsdcError
 from osdc.modules import registry
 from osdc.modules.nodepools.settings import NodepoolsSettings

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from osdc.capacity.optimizer.yaml_edits import Editor
 from osdc.capacity.prices import Prices
 from osdc.config.project import Cluster, Project
+from osdc.config.yaml_edits import Editor
 from osdc.model import instances
 from osdc.model.instances import InstanceType
 from osdc.modules.arc_runners.definitions import RunnerFile

@@ -16,8 +16,9 @@ from osdc.capacity.optimizer.shortlist import shortlist
 from osdc.capacity.setup import Machine, Setup
 from osdc.capacity.simulation import results
 from osdc.capacity.simulation.meter import Outcome
-from osdc.model import names, times
-from osdc.model.scheduling import PodShape
+from osdc.model import names
+from osdc.model.kube import times
+from osdc.model.kube.scheduling import PodShape
 
 FLEET_WAIT_SLACK = 0.05
 """How much one fleet's p95 wait may rise, if that of the whole cluster does not."""

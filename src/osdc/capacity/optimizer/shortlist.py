@@ -7,7 +7,7 @@ from typing import NamedTuple
 from osdc.capacity import packing
 from osdc.capacity.optimizer.ladders import Ladder, Order
 from osdc.capacity.setup import Machine
-from osdc.model.scheduling import PodShape
+from osdc.model.kube.scheduling import PodShape
 
 _MOST_PROMOTED = 3
 _DEAREST_PEAK = 1.1

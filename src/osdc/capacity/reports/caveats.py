@@ -9,7 +9,7 @@ from osdc.capacity.load.kinds import Load, Trace
 from osdc.capacity.setup import Setup
 from osdc.model import wording
 from osdc.model.errors import OsdcError
-from osdc.model.times import readable_duration
+from osdc.model.kube.times import readable_duration
 
 
 def of_prices(setup: Setup) -> str:

@@ -21,7 +21,7 @@ from osdc.capacity.simulation.meter import HOUR
 from osdc.capacity.simulation.results import Figures, Results
 from osdc.capacity.simulation.run import Experiment
 from osdc.model import wording
-from osdc.model.times import readable_duration
+from osdc.model.kube.times import readable_duration
 
 _FIGURES: dict[str, tuple[tuple[str, ...], Callable[[float], str]]] = {
     "jobs": (("jobs",), number),

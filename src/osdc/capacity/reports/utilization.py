@@ -10,8 +10,8 @@ from osdc.capacity.load.kinds import Load
 from osdc.capacity.reports import caveats
 from osdc.capacity.reports.report import Bars, Report, Table, dollars, number, unique
 from osdc.capacity.setup import Setup
-from osdc.model import resources, scheduling
-from osdc.model.resources import Resources
+from osdc.model.kube import resources, scheduling
+from osdc.model.kube.resources import Resources
 
 _SHOWN = ("cpu", "memory", "disk", "gpu")
 _RUNNER_POD = "(runner pod)"

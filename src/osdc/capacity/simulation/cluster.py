@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from osdc.agents.compactor import snapshot
 from osdc.capacity.setup import Machine
-from osdc.model.resources import Resources
-from osdc.model.scheduling import PodShape
+from osdc.model.kube.resources import Resources
+from osdc.model.kube.scheduling import PodShape
 
 Choice = tuple[float, int, "Level"]
 """A level as a place for one kind of pod: lowest first, then by age."""

@@ -14,7 +14,7 @@ from osdc.capacity.simulation.clock import Clock
 from osdc.capacity.simulation.cluster import Fleet, Kind, Node
 from osdc.capacity.simulation.karpenter import Karpenter
 from osdc.capacity.simulation.scheduler import Scheduler
-from osdc.model.scheduling import NodeShape
+from osdc.model.kube.scheduling import NodeShape
 
 PLAN_SECONDS = 60
 LARGE_FLEET_PLAN_SECONDS = 300

@@ -14,7 +14,7 @@ from osdc.capacity.simulation.karpenter import Karpenter
 from osdc.capacity.simulation.meter import Meter, Outcome
 from osdc.capacity.simulation.scale_set import ScaleSet
 from osdc.capacity.simulation.scheduler import Scheduler
-from osdc.model.scheduling import PodShape
+from osdc.model.kube.scheduling import PodShape
 
 _SAMPLES = 1440
 _SCHEDULE_POLL_SECONDS = 60

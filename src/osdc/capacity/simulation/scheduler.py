@@ -9,7 +9,7 @@ from osdc.capacity.setup import Machine
 from osdc.capacity.simulation.clock import Clock
 from osdc.capacity.simulation.cluster import Kind, Level, Node, Pod, Pool
 from osdc.capacity.simulation.meter import Meter
-from osdc.model.resources import Resources
+from osdc.model.kube.resources import Resources
 
 
 def _fullness(machine: Machine, free: Resources) -> float:

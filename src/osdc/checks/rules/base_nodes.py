@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 from osdc.checks.other_pods import free_base_node
 from osdc.checks.survey import ClusterView, Fault, each_cluster, error, line_or_default, warning
-from osdc.model import resources, scheduling, wording
-from osdc.model.manifests import dig
-from osdc.model.resources import Resources
-from osdc.model.scheduling import NodeShape, PodShape
+from osdc.model import wording
+from osdc.model.kube import resources, scheduling
+from osdc.model.kube.manifests import dig
+from osdc.model.kube.resources import Resources
+from osdc.model.kube.scheduling import NodeShape, PodShape
 from osdc.modules.bundle import Bundle
 from osdc.modules.eks.settings import BaseSettings
 from osdc.modules.karpenter.settings import KarpenterSettings

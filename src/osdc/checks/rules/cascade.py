@@ -12,7 +12,7 @@ from osdc.checks.survey import (
     warning,
 )
 from osdc.model.findings import Finding, Origin
-from osdc.model.manifests import Manifest, dig
+from osdc.model.kube.manifests import Manifest, dig
 from osdc.modules.arc_runners.settings import RunnersSettings
 from osdc.modules.nodepools.settings import NodepoolsSettings
 

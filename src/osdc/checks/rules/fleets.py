@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from osdc.checks import fitting
 from osdc.checks.fitting import Job
 from osdc.checks.survey import ClusterView, Fault, each_cluster, error, warning
-from osdc.model import names, resources, scheduling, wording
+from osdc.model import names, wording
 from osdc.model.findings import Finding, Origin
-from osdc.model.pools import Offer
-from osdc.model.scheduling import PodShape
+from osdc.model.karpenter.pools import Offering
+from osdc.model.kube import resources, scheduling
+from osdc.model.kube.scheduling import PodShape
 from osdc.modules.arc_runners import runner_pod
 from osdc.modules.arc_runners.definitions import Runner
 from osdc.modules.nodepools import resolve as pools
@@ -24,9 +25,9 @@ def _runners(jobs: list[Job]) -> str:
     return wording.listing(job.runner.name for job in jobs)
 
 
-def _move(jobs: list[Job], offers: list[Offer]) -> list[str]:
+def _move(jobs: list[Job], offerings: list[Offering]) -> list[str]:
     """Advise a fleet that would run all of these jobs, if there is one."""
-    first, *others = (fitting.other_fleets(job, offers) for job in jobs)
+    first, *others = (fitting.other_fleets(job, offerings) for job in jobs)
     common = [fleet for fleet in first if all(fleet in fleets for fleets in others)]
     best = wording.closest(jobs[0].runner.fleet, common, cutoff=0.6) or next(iter(common), None)
     return [f"set node_fleet: {best}"] if best else []
@@ -41,7 +42,7 @@ def _unlisted_module(view: ClusterView, fleet: str) -> str | None:
     return None
 
 
-def _unknown_fleet(view: ClusterView, jobs: list[Job], offers: list[Offer]) -> Fault:
+def _unknown_fleet(view: ClusterView, jobs: list[Job], offerings: list[Offering]) -> Fault:
     fleet, first = jobs[0].runner.fleet, jobs[0]
     if module := _unlisted_module(view, fleet):
         user = first.scale_set.module
@@ -49,12 +50,12 @@ def _unknown_fleet(view: ClusterView, jobs: list[Job], offers: list[Offer]) -> F
         origin, fix = view.listed_at(user), f"add {module} to `modules`, before {user}"
         return Fault(error("missing-module", origin, module, message, fix), cause=module)
     message = f"there is no fleet {fleet} to run the jobs of {_runners(jobs)}"
-    fix = ", or ".join([*_move(jobs, offers), _NEW_FLEET])
+    fix = ", or ".join([*_move(jobs, offerings), _NEW_FLEET])
     finding = error("unknown-fleet", _fleet_line(first.runner), fleet, message, fix)
     return Fault(finding, cause=fleet, badness=len(jobs))
 
 
-def _no_class(view: ClusterView, jobs: list[Job], nodes: list[Offer]) -> Fault:
+def _no_class(view: ClusterView, jobs: list[Job], nodes: list[Offering]) -> Fault:
     runner = jobs[0].runner
     wanted, fleet = runner.runner_class, runner.fleet
     classes = {offer.node.labels.get(names.RUNNER_CLASS, "") for offer in nodes}
@@ -72,9 +73,9 @@ def _no_class(view: ClusterView, jobs: list[Job], nodes: list[Offer]) -> Fault:
     return Fault(finding, cause=(fleet, wanted), badness=len(jobs))
 
 
-def _barred(job: Job, offer: Offer, offers: list[Offer]) -> Finding:
+def _barred(job: Job, offer: Offering, offerings: list[Offering]) -> Finding:
     runner, obstacle = job.runner, scheduling.mismatch(job.pod, offer.node)
-    fixes = _move([job], offers)
+    fixes = _move([job], offerings)
     if obstacle and obstacle.obstacle.key == resources.GPU:
         message = f"{runner.name} asks for no GPU, but its fleet {runner.fleet} takes only GPU jobs"
         origin, fixes = runner.origin("gpu"), ["set gpu: 1", *fixes]
@@ -84,14 +85,14 @@ def _barred(job: Job, offer: Offer, offers: list[Offer]) -> Finding:
     return error("job-barred", origin, runner.name, message, ", or ".join(fixes))
 
 
-def _wrong_architecture(jobs: list[Job], node: Offer, offers: list[Offer]) -> Fault:
+def _wrong_architecture(jobs: list[Job], node: Offering, offerings: list[Offering]) -> Fault:
     runner = jobs[0].runner
     message = (
         f"jobs of {_runners(jobs)} are meant for {runner.instance.arch} "
         f"({runner.instance_type}), but the fleet {runner.fleet} runs them on "
         f"{node.instance.arch} ({node.instance.name})"
     )
-    fixes = _move(jobs, offers) or ["name a fleet of that architecture in node_fleet"]
+    fixes = _move(jobs, offerings) or ["name a fleet of that architecture in node_fleet"]
     fix = ", or ".join(
         [*fixes, f"set instance_type: {node.instance.name} if the jobs can run there"]
     )
@@ -99,7 +100,7 @@ def _wrong_architecture(jobs: list[Job], node: Offer, offers: list[Offer]) -> Fa
     return Fault(finding, cause=runner.fleet, badness=len(jobs))
 
 
-def _open_pool(view: ClusterView, job: Job, node: Offer) -> Fault:
+def _open_pool(view: ClusterView, job: Job, node: Offering) -> Fault:
     """A pool without the fleet's taint takes the jobs of every runner."""
     name = node.pool.name
     origin = next(at for m, at in view.own_objects("NodePool") if m["metadata"]["name"] == name)
@@ -112,31 +113,33 @@ def _open_pool(view: ClusterView, job: Job, node: Offer) -> Fault:
     return Fault(error("job-architecture", origin, name, message, fix))
 
 
-def foreign_node(job: Job) -> Offer | None:
+def foreign_node(job: Job) -> Offering | None:
     """Return a node that the job may land on and whose architecture it is not meant for."""
     arch = job.runner.instance.arch
     return next((offer for offer in job.allowed if offer.instance.arch != arch), None)
 
 
-def _of_fleet(view: ClusterView, jobs: list[Job], offers: list[Offer]) -> Iterator[Fault | Finding]:
+def _of_fleet(
+    view: ClusterView, jobs: list[Job], offerings: list[Offering]
+) -> Iterator[Fault | Finding]:
     """Judge the jobs of one fleet that have no node, or a wrong one."""
-    nodes = [offer for offer in offers if fitting.fleet_of(offer) == jobs[0].runner.fleet]
+    nodes = [offer for offer in offerings if fitting.fleet_of(offer) == jobs[0].runner.fleet]
     if foreign := [(job, node) for job in jobs if (node := foreign_node(job))]:
         job, node = foreign[0]
         if fitting.fleet_of(node):
-            yield _wrong_architecture([job for job, _ in foreign], node, offers)
+            yield _wrong_architecture([job for job, _ in foreign], node, offerings)
         else:
             yield _open_pool(view, job, node)
     homeless = [job for job in jobs if not job.allowed]
     if homeless and not nodes:
         if not view.may_lack_pools():
-            yield _unknown_fleet(view, homeless, offers)
+            yield _unknown_fleet(view, homeless, offerings)
         return
     for wanted in dict.fromkeys(job.runner.runner_class for job in homeless):
         of_class = [job for job in homeless if job.runner.runner_class == wanted]
         matching = [o for o in nodes if o.node.labels.get(names.RUNNER_CLASS, "") == wanted]
         if matching:
-            yield from (_barred(job, matching[0], offers) for job in of_class)
+            yield from (_barred(job, matching[0], offerings) for job in of_class)
         else:
             yield _no_class(view, of_class, nodes)
 
@@ -148,7 +151,7 @@ def jobs_have_a_fleet(view: ClusterView) -> Iterator[Fault | Finding]:
         if not job.allowed or foreign_node(job):
             by_fleet.setdefault(job.runner.fleet, []).append(job)
     for jobs in by_fleet.values():
-        yield from _of_fleet(view, jobs, view.bundle.offers if view.bundle else [])
+        yield from _of_fleet(view, jobs, view.bundle.offerings if view.bundle else [])
 
 
 @each_cluster
@@ -182,7 +185,7 @@ def runner_pods_have_a_fleet(view: ClusterView) -> Iterator[Fault]:
     pod = PodShape.parse(
         runner_pod.runner_pod("", image="", prepare_timeout=0, patched_hooks=False)["spec"]
     )
-    nodes = [offer for offer in view.bundle.offers if offer.pool.fleet == fleet]
+    nodes = [offer for offer in view.bundle.offerings if offer.pool.fleet == fleet]
     if any(offer.why_not(pod) is None for offer in nodes) or (nodes and view.blames_a_daemon()):
         return
     defined = [pool for pool in view.all_pools if pool.fleet == fleet]

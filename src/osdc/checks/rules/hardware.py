@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from osdc.checks.survey import ClusterView, Fault, each_cluster, error, warning
 from osdc.model import wording
 from osdc.model.findings import Finding
-from osdc.model.manifests import dig
+from osdc.model.kube.manifests import dig
 from osdc.modules.nodepools.module import IOPS
 from osdc.modules.nodepools.resolve import PoolSpec
 

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from osdc.checks.survey import ClusterView, Fault, Survey, each_cluster, error, ids_of, warning
-from osdc.model import arc, wording
+from osdc.model import wording
+from osdc.model.arc import chart as arc
 from osdc.model.findings import Finding, Origin
-from osdc.model.manifests import dig
+from osdc.model.kube.manifests import dig
 from osdc.modules.arc.settings import FORK_MARK, ArcSettings
 from osdc.modules.arc_runners.resolve import DEFAULT_GROUP, ScaleSet
 from osdc.modules.arc_runners.settings import RunnersSettings
-from osdc.modules.eks.naming import cluster_name_findings
+from osdc.modules.eks.settings import cluster_name_findings
 
 _PREFIX = "runner_name_prefix"
 

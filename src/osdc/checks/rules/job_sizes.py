@@ -17,13 +17,14 @@ from osdc.checks.survey import (
     note,
     warning,
 )
-from osdc.model import instances, resources, scheduling, wording
+from osdc.model import instances, wording
 from osdc.model.findings import Finding, Origin
-from osdc.model.manifests import ObjectKey
-from osdc.model.pools import Offer
-from osdc.model.quantities import GI, MI, readable_bytes
-from osdc.model.resources import NOTHING, Resources
-from osdc.model.scheduling import Shortage
+from osdc.model.karpenter.pools import Offering
+from osdc.model.kube import resources, scheduling
+from osdc.model.kube.manifests import ObjectKey
+from osdc.model.kube.quantities import GI, MI, readable_bytes
+from osdc.model.kube.resources import NOTHING, Resources
+from osdc.model.kube.scheduling import Shortage
 from osdc.modules.arc_runners.definitions import RESOURCE_KEYS
 from osdc.modules.bundle import Bundle
 from osdc.modules.karpenter.settings import KarpenterSettings
@@ -44,7 +45,7 @@ class _Misfit(NamedTuple):
     view: ClusterView
     bundle: Bundle
     job: Job
-    offer: Offer
+    offer: Offering
     """The node that comes closest."""
 
     @property
@@ -78,7 +79,7 @@ def _needs(shortages: list[Shortage]) -> str:
     return " and ".join(f"{_figures(s)[0]} {_NOUNS[s.cause]}" for s in shortages)
 
 
-def _leaves(offer: Offer, shortages: list[Shortage]) -> str:
+def _leaves(offer: Offering, shortages: list[Shortage]) -> str:
     text = f"{offer.instance.name} leaves {' and '.join(_figures(s)[1] for s in shortages)}"
     if any(shortage.cause == "memory" for shortage in shortages):
         real = max(0, offer.node.allocatable.memory - offer.overhead.memory)
@@ -88,7 +89,7 @@ def _leaves(offer: Offer, shortages: list[Shortage]) -> str:
     return text
 
 
-def _lowering(requests: Resources, offer: Offer) -> list[str]:
+def _lowering(requests: Resources, offer: Offering) -> list[str]:
     """Advise the largest size that the node takes, unless it takes none."""
     changes = []
     for resource, _, room in scheduling.shortages(requests, fitting.safe_room(offer)):
@@ -150,7 +151,9 @@ def _one_runner(misfit: _Misfit) -> Finding:
         f"has: {_leaves(offer, shortages)}"
     )
     fixes = [*_lowering(job.pod.requests, offer), *_more_room(misfit, job.pod.requests)]
-    fixes += [f"set node_fleet: {f}" for f in fitting.other_fleets(job, misfit.bundle.offers)[:1]]
+    fixes += [
+        f"set node_fleet: {f}" for f in fitting.other_fleets(job, misfit.bundle.offerings)[:1]
+    ]
     origin = runner.origin(RESOURCE_KEYS.get(shortages[0].cause, "instance_type"))
     fix = ", or ".join(fixes) or "give the fleet a larger instance type"
     return error("job-too-large", origin, runner.name, message, fix)
@@ -236,7 +239,7 @@ def _on_another_type(bundle: Bundle, job: Job) -> Fault:
     )
 
 
-def _tight(job: Job, offer: Offer) -> Fault:
+def _tight(job: Job, offer: Offering) -> Fault:
     runner, spare = job.runner, offer.free.memory - job.pod.requests.memory
     others = [o for o in job.fitting if o.free.memory > offer.free.memory]
     outcome = f"moves it to {others[0].instance.name}" if others else "stops it"

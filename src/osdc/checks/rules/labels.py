@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from osdc.checks.survey import ClusterView, Survey, ids_of, note, warning
-from osdc.model import quantities
 from osdc.model.findings import Finding
+from osdc.model.kube import quantities
 from osdc.modules.arc_runners.definitions import Runner
 
 _CONVENTION = re.compile(

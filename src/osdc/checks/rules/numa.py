@@ -7,18 +7,18 @@ from osdc.checks.fitting import Job
 from osdc.checks.survey import ClusterView, Fault, each_cluster, error, note, warning
 from osdc.model import wording
 from osdc.model.findings import Finding, Origin
-from osdc.model.pools import Offer
+from osdc.model.karpenter.pools import Offering
 
 _POLICY = "topology_manager_policy"
 
 
-def _policy_line(view: ClusterView, offer: Offer, job: Job) -> Origin:
+def _policy_line(view: ClusterView, offer: Offering, job: Job) -> Origin:
     spec = view.pools.get(offer.pool.name)
     return spec.entry.origin(_POLICY) if spec else job.runner.origin()
 
 
-def _strict_pools(view: ClusterView) -> Iterator[tuple[Offer, list[Job]]]:
-    users: dict[str, tuple[Offer, list[Job]]] = {}
+def _strict_pools(view: ClusterView) -> Iterator[tuple[Offering, list[Job]]]:
+    users: dict[str, tuple[Offering, list[Job]]] = {}
     for job in view.jobs:
         for offer in job.fitting:
             if offer.pool.topology_policy in fitting.STRICT_NUMA:

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from osdc.checks.survey import ClusterView, Fault, each_cluster, error
-from osdc.model import names, scheduling, wording
-from osdc.model.manifests import ObjectKey, dig
-from osdc.model.pools import Offer
-from osdc.model.scheduling import Mismatch, PodShape
-from osdc.model.taints import EVERYTHING, Taint
+from osdc.model import names, wording
+from osdc.model.karpenter.pools import Offering
+from osdc.model.kube import scheduling
+from osdc.model.kube.manifests import ObjectKey, dig
+from osdc.model.kube.scheduling import Mismatch, PodShape
+from osdc.model.kube.taints import EVERYTHING, Taint
 
 _CLEARED_BY_ADD_ONS = {"ebs.csi.aws.com/agent-not-ready", "efs.csi.aws.com/agent-not-ready"}
 
@@ -23,7 +24,7 @@ def _runs_everywhere(pod: PodShape) -> bool:
 
 
 def _stuck(
-    offer: Offer, removers: dict[str, list[_Remover]], safe: set[str]
+    offer: Offering, removers: dict[str, list[_Remover]], safe: set[str]
 ) -> dict[Taint, Mismatch | None]:
     """Clear taints for as long as some remover can start; return the rest with their obstacle."""
     left = [t for t in offer.pool.startup_taints if t.key not in safe]
@@ -54,7 +55,7 @@ def startup_taints_get_cleared(view: ClusterView) -> Iterator[Fault]:
     safe = _CLEARED_BY_ADD_ONS | {
         key for key, found in removers.items() if any(_runs_everywhere(r.pod) for r in found)
     }
-    for offer in bundle.offers:
+    for offer in bundle.offerings:
         for taint, obstacle in _stuck(offer, removers, safe).items():
             pools.setdefault(taint.key, {}).setdefault(offer.pool.name, obstacle)
     for taint_key, obstacles in pools.items():

@@ -6,8 +6,9 @@ from ipaddress import IPv4Network
 
 from osdc.checks.survey import ClusterView, Fault, Survey, each_cluster, ids_of, note, warning
 from osdc.config import folders
-from osdc.model import names, scheduling, wording
+from osdc.model import names, wording
 from osdc.model.findings import Finding, Origin
+from osdc.model.kube import scheduling
 from osdc.modules.arc.settings import ArcSettings
 from osdc.modules.arc_runners.definitions import RunnerFile
 from osdc.modules.eks.settings import BaseSettings
@@ -34,7 +35,7 @@ def _used_by_workloads(view: ClusterView, fleet: str) -> bool:
         not scheduling.mismatch(workload.pod, offer.node)
         for workload in view.workloads
         if workload.module in view.project.own_modules
-        for offer in bundle.offers
+        for offer in bundle.offerings
         if offer.pool.fleet == fleet
     )
 

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from osdc.checks.other_pods import Workload, free_base_node
 from osdc.checks.survey import ClusterView, Fault, each_cluster, error
-from osdc.model import quantities, scheduling, wording
+from osdc.model import wording
 from osdc.model.findings import Finding
-from osdc.model.manifests import ObjectKey
-from osdc.model.scheduling import NodeShape
+from osdc.model.kube import quantities, scheduling
+from osdc.model.kube.manifests import ObjectKey
+from osdc.model.kube.scheduling import NodeShape
 from osdc.modules.arc.settings import ArcSettings
 from osdc.modules.bundle import Bundle
 from osdc.modules.eks.base_nodes import base_node
@@ -15,7 +16,7 @@ from osdc.modules.eks.settings import BaseSettings
 
 
 def _off_base(workload: Workload, bundle: Bundle, base: NodeShape) -> Finding:
-    nodes = [offer.node._replace(allocatable=offer.free) for offer in bundle.offers] + [base]
+    nodes = [offer.node._replace(allocatable=offer.free) for offer in bundle.offerings] + [base]
     allowed = [node for node in nodes if not scheduling.mismatch(workload.pod, node)]
     if allowed:
         node = max(allowed, key=lambda node: node.allocatable.memory)
@@ -36,7 +37,7 @@ def _daemon_to_blame(view: ClusterView, bundle: Bundle, workload: Workload) -> F
     for manifest, origin in view.own_objects("DaemonSet"):
         key = ObjectKey.of(manifest)
         others = [pod for other, pod in bundle.daemons.items() if other != key]
-        for node in (base_node(view.cluster), *(offer.node for offer in bundle.offers)):
+        for node in (base_node(view.cluster), *(offer.node for offer in bundle.offerings)):
             room = node.allocatable.minus(scheduling.daemon_overhead(others, node))
             if scheduling.why_not(workload.pod, node._replace(allocatable=room)) is None:
                 left = room.minus(scheduling.daemon_overhead([bundle.daemons[key]], node))

@@ -10,7 +10,7 @@ from osdc.cli.options import Command, Options, format_option
 
 if TYPE_CHECKING:
     from osdc.config.project import Cluster
-    from osdc.operations.canary.workflow import Workflows
+    from osdc.verify.canary.workflow import Workflows
 
 
 def _canary_command(minutes: int) -> Callable[[Command], click.Command]:
@@ -50,7 +50,7 @@ def _run(
     **details: Any,
 ) -> None:
     """Without `workflows`, run those of the workload repository."""
-    from osdc.operations.canary import session, workload
+    from osdc.verify.canary import session, workload
 
     with session.scratch_checkout(cluster) as checkout:
         if not (dry_run and workflows):
@@ -87,7 +87,7 @@ def integration_test(options: Options, /, cluster_id: str, **flags: Any) -> None
 
     from osdc.clients.github import GitHub
     from osdc.modules.arc.canary_settings import CanarySettings
-    from osdc.operations.canary import cold_start, integration
+    from osdc.verify.canary import cold_start, integration
 
     project = options.project()
     cluster = project.cluster(cluster_id)
@@ -137,7 +137,7 @@ def load_test(
     **flags: Any,
 ) -> None:
     """Run many jobs at once."""
-    from osdc.operations.canary import load
+    from osdc.verify.canary import load
 
     if jobs and labels:
         raise click.UsageError("--jobs and --label exclude each other")

@@ -34,7 +34,7 @@ class _Positive(click.FloatRange):
 
 
 def _duration(text: str) -> float:
-    from osdc.model import times
+    from osdc.model.kube import times
 
     return times.parse_duration(text)
 
@@ -99,11 +99,11 @@ def _load(given: dict[str, Any]) -> "Load":
 
 def _cluster(project: "Project", named: str | None) -> str:
     from osdc.capacity import setup
-    from osdc.clients import terminal
+    from osdc.model import progress
 
     chosen = named or setup.default_cluster(project)
     if not named and len(project.sources) > 1:
-        terminal.say(f"no cluster named; taking {chosen}, as none offers more runners")
+        progress.say(f"no cluster named; taking {chosen}, as none offers more runners")
     return chosen
 
 
@@ -111,7 +111,7 @@ def _show(report: "Report", given: dict[str, Any]) -> None:
     import textwrap
 
     from osdc.capacity.reports.report import SIMULATED
-    from osdc.clients import terminal
+    from osdc.model import progress
 
     if given["output_format"] == "json":
         output.print_json(report.to_json())
@@ -123,12 +123,12 @@ def _show(report: "Report", given: dict[str, Any]) -> None:
         parts.append("; ".join(f"{name}: {value}" for name, value in report.headline.items()))
         click.echo("\n\n".join(filter(None, parts)))
     for warning in report.warnings:
-        terminal.warn(warning)
+        progress.warn(warning)
     if given["html"]:
         from osdc.capacity.reports import page
 
         page.write(report, given["html"])
-        terminal.say(f"wrote {given['html']}")
+        progress.say(f"wrote {given['html']}")
 
 
 @click.command()
@@ -204,7 +204,7 @@ def simulate_cluster(ctx: click.Context, /, cluster: str | None, **given: Any) -
     cluster = _cluster(project, cluster)
     setups = {cluster: setup.build(project, cluster, table)}
     if against := given["against"]:
-        from osdc.operations.other_project import load_other
+        from osdc.project.other_project import load_other
 
         with load_other(project, against) as other:
             try:
@@ -265,8 +265,9 @@ def simulate_cluster(ctx: click.Context, /, cluster: str | None, **given: Any) -
 def optimize(options: Options, /, cluster: str | None, **given: Any) -> None:
     """Find cheaper weights, sizes and delays, and print a patch."""
     from osdc.capacity import prices
+    from osdc.capacity.optimizer import run
     from osdc.capacity.optimizer.proposal import Request
-    from osdc.operations import optimize as operation
+    from osdc.checks.run import check
 
     project = options.project()
     request = Request(
@@ -276,7 +277,7 @@ def optimize(options: Options, /, cluster: str | None, **given: Any) -> None:
         peak_weight=1 if given["objective"] == "both" else 0,
         **{name: given[name] for name in ("days", "seed", "runs", "time_limit")},
     )
-    _show(operation.optimize(project, _cluster(project, cluster), request, given["out"]), given)
+    _show(run.optimize(project, _cluster(project, cluster), request, given["out"], check), given)
 
 
 @click.command()
@@ -296,12 +297,12 @@ def load_from_github(
     repo: str, days: float, until: datetime | None, out: Path | None, wait: bool
 ) -> None:
     """Write a repository's recent jobs as a trace for --load."""
-    from osdc.operations import github_load
+    from osdc.capacity.load import github
 
     if not re.fullmatch(r"[\w-]+/(?!\.+$)[\w.-]+", repo, re.ASCII):
         raise click.BadParameter(f"{repo!r} is not like acme/widgets", param_hint="OWNER/REPO")
     end = until.replace(tzinfo=until.tzinfo or UTC) if until else datetime.now(UTC)
-    trace = github_load.record(repo, days, end.timestamp(), out, wait=wait)
+    trace = github.record(repo, days, end.timestamp(), out, wait=wait)
     if not out:
         click.echo(trace, nl=False)
 

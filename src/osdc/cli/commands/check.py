@@ -45,8 +45,7 @@ def check(options: Options, clusters: tuple[str, ...], strict: bool, output_form
     gc.disable()
     try:
         from osdc.checks import run
-        from osdc.clients import terminal
-        from osdc.model import wording
+        from osdc.model import progress, wording
         from osdc.model.findings import SEVERITIES
 
         project = options.project()
@@ -57,7 +56,7 @@ def check(options: Options, clusters: tuple[str, ...], strict: bool, output_form
     _print(findings, output_format, options.root)
     counts = {s: sum(finding.severity == s for finding in findings) for s in SEVERITIES}
     summary = ", ".join(wording.count(number, severity) for severity, number in counts.items())
-    terminal.say(f"{wording.count(len(set(clusters) or project.sources), 'cluster')}: {summary}")
+    progress.say(f"{wording.count(len(set(clusters) or project.sources), 'cluster')}: {summary}")
     if counts["error"] or (strict and counts["warning"]):
         raise click.exceptions.Exit(1)
 

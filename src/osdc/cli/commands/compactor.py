@@ -43,8 +43,8 @@ def run(options: Options, sandbox: bool, kubeconfig: Path | None) -> None:
 @click.pass_obj
 def plan(options: Options, cluster: str, output_format: str) -> None:
     """Print what the compactor would do now, and why. Writes nothing."""
-    from osdc.model import times
-    from osdc.operations import compactor_plan
+    from osdc.diagnose import compactor_plan
+    from osdc.model.kube import times
 
     result = compactor_plan.preview(options.access(), options.project(), cluster)
     if output_format == "json":

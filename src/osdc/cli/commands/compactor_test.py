@@ -14,7 +14,7 @@ from osdc.cli.options import Options, format_option
 @click.pass_obj
 def compactor_test(options: Options, cluster: str, output_format: str) -> None:
     """Try the compactor end to end, on three nodes of its own."""
-    from osdc.operations.compactor_test import run
+    from osdc.verify.compactor import run
 
     # A cancelled CI job must take the nodes down too.
     former = signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -13,8 +13,8 @@ def demo(output_format: str) -> None:
     """Run an example fleet and a real workflow on this machine."""
     import signal
 
+    from osdc.cli import demo as story
     from osdc.model import wording
-    from osdc.operations import demo as story
     from osdc.sandbox import lifecycle
 
     # So that `timeout` and CI leave as little behind as Ctrl-C does.

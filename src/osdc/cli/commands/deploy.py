@@ -41,13 +41,12 @@ def _deploy_flags(command: Command) -> Command:
 
 
 def _deploy(options: Options, cluster: str, module: str = "", **flags: Any) -> None:
-    from osdc.clients import terminal
     from osdc.config import schema
-    from osdc.model import wording
+    from osdc.deploy import run
+    from osdc.deploy.steps import DeployOptions
+    from osdc.model import progress, wording
     from osdc.model.errors import OsdcError
     from osdc.modules import registry
-    from osdc.operations.deploy import run
-    from osdc.operations.deploy.request import DeployOptions
 
     project = options.project()
     enabled = registry.enabled(project, project.cluster(cluster))
@@ -55,7 +54,7 @@ def _deploy(options: Options, cluster: str, module: str = "", **flags: Any) -> N
         built_in = schema.serving(module, registry.built_in().values())
         if module not in {*project.own_modules, *project.definitions, built_in and built_in.name}:
             raise OsdcError(f"there is no module {module}; {wording.suggest(module, enabled)}")
-        terminal.show(f"{cluster} does not list the module {module}; nothing to do")
+        progress.show(f"{cluster} does not list the module {module}; nothing to do")
         return
     run.deploy(
         project,
@@ -114,8 +113,8 @@ def deploy_module(
 @click.pass_obj
 def upgrade_arc(options: Options, /, cluster: str, drain_timeout: int, **flags: Any) -> None:
     """Move ARC to another minor version, losing no job."""
-    from osdc.operations import upgrade_arc
-    from osdc.operations.deploy.request import DeployOptions
+    from osdc.deploy import upgrade_arc
+    from osdc.deploy.steps import DeployOptions
 
     upgrade_arc.upgrade_arc(
         options.project(), cluster, options.access(), DeployOptions(**flags), drain_timeout

@@ -10,7 +10,7 @@ from osdc.cli import output
 from osdc.cli.options import Options, format_option
 
 if TYPE_CHECKING:
-    from osdc.operations.audit import Subject
+    from osdc.cluster.audit import Subject
 
 _FINISHES_SHOWN = 10
 _EVENTS_SHOWN = 20
@@ -23,7 +23,7 @@ _COLUMNS = ("status", "duration", "user", "commit", "branch")
 @click.pass_obj
 def deploy_history(options: Options, cluster: str, output_format: str) -> None:
     """List the audit trail's ConfigMaps, oldest first."""
-    from osdc.operations import audit, target
+    from osdc.cluster import audit, target
 
     with target.connect(options.access(), options.project(), cluster) as reached:
         found = audit.config_maps(reached.client)
@@ -67,7 +67,7 @@ def deploy_status(options: Options, cluster: str, name: str | None, output_forma
     """Show who deployed what, and how it ended. NAME is a module or a command."""
     from dataclasses import asdict
 
-    from osdc.operations import audit, target
+    from osdc.cluster import audit, target
 
     with target.connect(options.access(), options.project(), cluster) as reached:
         subjects = [
@@ -102,9 +102,10 @@ def generate_arc_runners(
 
     Unless arc.runner_image_tag is set, this locks the image in the cluster as a deploy does.
     """
+    from osdc.cluster import runner_image
     from osdc.model import yaml_text
     from osdc.modules import rendering
-    from osdc.operations import export, runner_image
+    from osdc.project import export
 
     project = options.project()
     settings = project.cluster(cluster)

@@ -10,10 +10,10 @@ from osdc.cli import output
 from osdc.cli.options import Options, format_option
 
 if TYPE_CHECKING:
+    from osdc.cluster.target import Target
     from osdc.config.project import Project
+    from osdc.diagnose.status import Overview
     from osdc.model.findings import Finding
-    from osdc.operations.diagnosis.status import Overview
-    from osdc.operations.target import Target
 
 T = TypeVar("T")
 
@@ -26,10 +26,10 @@ def _diagnose(
     """Look at the cluster. If it cannot be read, that is the one finding."""
     from dataclasses import replace
 
+    from osdc.cluster import target
+    from osdc.cluster.snapshot import unreadable
     from osdc.model.errors import OsdcError
     from osdc.model.findings import FindingsError
-    from osdc.operations import target
-    from osdc.operations.diagnosis.case import unreadable
 
     project = options.project()
     try:
@@ -46,14 +46,13 @@ def _diagnose(
 def _conclude(findings: Sequence["Finding"], output_format: str, all_well: str) -> None:
     from dataclasses import replace
 
-    from osdc.clients import terminal
-    from osdc.model import wording
+    from osdc.model import progress, wording
 
     errors, warnings = (sum(f.severity == s for f in findings) for s in ("error", "warning"))
     if output_format == "text":
         output.print_findings([replace(finding, clusters=()) for finding in findings], "text")
         counts = f"{wording.count(errors, 'error')}, {wording.count(warnings, 'warning')}"
-        terminal.say(counts if errors or warnings else all_well)
+        progress.say(counts if errors or warnings else all_well)
     if errors:
         raise click.exceptions.Exit(1)
 
@@ -69,7 +68,7 @@ def why(options: Options, cluster: str, subject: str, output_format: str) -> Non
     RUNNER is a definition's name or a `runs-on` label; POD is a name or NAMESPACE/NAME. The first
     finding is the first thing in the way.
     """
-    from osdc.operations.diagnosis.why import explain
+    from osdc.diagnose.why import explain
 
     path, findings = _diagnose(
         options, cluster, output_format, lambda target, project: explain(target, project, subject)
@@ -89,7 +88,7 @@ def why(options: Options, cluster: str, subject: str, output_format: str) -> Non
 @click.pass_obj
 def doctor(options: Options, cluster: str, output_format: str) -> None:
     """Find what has gone wrong unseen."""
-    from osdc.operations.diagnosis.doctor import examine
+    from osdc.diagnose.doctor import examine
 
     findings = _diagnose(options, cluster, output_format, examine)
     if output_format == "json":
@@ -109,13 +108,14 @@ def heal_arc_check(options: Options, cluster: str, runner: str, output_format: s
     """
     from dataclasses import replace
 
-    from osdc.operations.fleet import arc_drift, runners
-    from osdc.operations.fleet.snapshot import Snapshot
+    from osdc.cluster import arc_faults
+    from osdc.cluster.snapshot import Snapshot
+    from osdc.operate import runners
 
     def look(target: "Target", project: "Project") -> list["Finding"]:
         only = runners.scale_set_name(project, cluster, runner)
-        arc_drift.let_settle(target.client)
-        faults = arc_drift.detect(Snapshot(target.client, *arc_drift.LISTINGS), only)
+        arc_faults.let_settle(target.client)
+        faults = arc_faults.detect(Snapshot(target.client, *arc_faults.LISTINGS), only)
         return [replace(f.finding(cluster), severity="error", clusters=(cluster,)) for f in faults]
 
     findings = _diagnose(options, cluster, output_format, look)
@@ -125,7 +125,8 @@ def heal_arc_check(options: Options, cluster: str, runner: str, output_format: s
 
 
 def _screen(overview: "Overview", every_runner: bool) -> str:
-    from osdc.model import times, wording
+    from osdc.model import wording
+    from osdc.model.kube import times
 
     def percent(share: float | None) -> str:
         return "-" if share is None else f"{share:.0%}"
@@ -205,11 +206,11 @@ def status(
     import json
     import time
 
-    from osdc.clients import terminal
     from osdc.clients.kube.errors import KubeError
-    from osdc.model import times
-    from osdc.operations import target
-    from osdc.operations.diagnosis.status import read
+    from osdc.cluster import target
+    from osdc.diagnose.status import read
+    from osdc.model import progress
+    from osdc.model.kube import times
 
     def show(overview: "Overview") -> None:
         now = times.timestamp(time.time())
@@ -233,7 +234,7 @@ def status(
                     failed = False
                 except KubeError as error:
                     failed = True
-                    terminal.warn(f"the last figures are out of date: {error}")
+                    progress.warn(f"the last figures are out of date: {error}")
     if failed:
         raise click.exceptions.Exit(1)
 

@@ -15,7 +15,7 @@ from osdc.cli.options import Options, format_option
 @click.pass_obj
 def diff(options: Options, cluster: str, against: str | None, output_format: str) -> None:
     """Show what a deploy would change, and the effect of each change."""
-    from osdc.operations.diff import report, run
+    from osdc.diff import report, run
 
     project = options.project()
     if against is None:

@@ -19,8 +19,8 @@ def _aws_project(options: Options) -> "Project":
 
 
 def _bootstrap(project: "Project", cluster_ids: Sequence[str], output_format: str) -> None:
+    from osdc.aws import backend
     from osdc.model.errors import OsdcError
-    from osdc.operations.infrastructure import backend
 
     done, failures = [], []
     for cluster_id in cluster_ids:
@@ -70,7 +70,7 @@ def bootstrap_all(options: Options, output_format: str) -> None:
 @click.pass_obj
 def wheel_bucket(options: Options, cluster: str) -> None:
     """Create the bucket that every pypi-cache shares, once."""
-    from osdc.operations.infrastructure.wheel_bucket import create
+    from osdc.aws.wheel_bucket import create
 
     project = _aws_project(options)
     click.echo(create(project, project.cluster(cluster)))
@@ -84,8 +84,7 @@ def kubeconfig(options: Options, cluster: str) -> None:
 
     For kubectl: export KUBECONFIG=$(osdc kubeconfig CLUSTER)
     """
-    from osdc.operations import target
-    from osdc.operations.infrastructure import eks_access
+    from osdc.cluster import eks_access, target
 
     project = options.project()
     if project.sources:
@@ -126,8 +125,8 @@ def github_secret(
     options: Options, cluster: str, app_id: str, installation_id: int, private_key: IO[bytes]
 ) -> None:
     """Store a GitHub App's credentials in a cluster."""
-    from osdc.operations import target
-    from osdc.operations.infrastructure.github_secret import app_secret, store
+    from osdc.aws.github_secret import app_secret, store
+    from osdc.cluster import target
 
     project = options.project()
     secret = app_secret(project.cluster(cluster), app_id, installation_id, private_key.read())
@@ -142,9 +141,9 @@ def github_secret(
 @click.pass_obj
 def plan(options: Options, cluster: str, output_format: str) -> None:
     """Show what OpenTofu would change in AWS, and change nothing."""
-    from osdc.clients import terminal
+    from osdc.aws import preflight, roots
+    from osdc.model import progress
     from osdc.model.findings import FindingsError
-    from osdc.operations.infrastructure import preflight, roots
 
     project = _aws_project(options)
     chosen = project.cluster(cluster)
@@ -156,7 +155,7 @@ def plan(options: Options, cluster: str, output_format: str) -> None:
             click.echo(f"== {planned.name} ==\n{planned.text}\n")
         losses = roots.losses(planned.changes)
         for loss in losses:
-            terminal.warn(f"{planned.name} would {loss}; a deploy needs --allow-destroy for that")
+            progress.warn(f"{planned.name} would {loss}; a deploy needs --allow-destroy for that")
         changes = [change._asdict() for change in planned.changes]
         reports.append({**planned._asdict(), "changes": changes, "destructive": bool(losses)})
     if output_format == "json":
@@ -170,7 +169,7 @@ def plan(options: Options, cluster: str, output_format: str) -> None:
 @click.pass_obj
 def force_unlock(options: Options, cluster: str, slot: str, lock_id: str) -> None:
     """Remove the state lock that a dead run left behind."""
-    from osdc.operations.infrastructure import backend
+    from osdc.aws import backend
 
     if not (cluster and slot and lock_id):
         raise click.UsageError("no argument may be empty")
@@ -196,7 +195,7 @@ def destroy(
 
     Asks twice. Without a terminal, set OSDC_CONFIRM=yes and OSDC_CONFIRM_BASE=destroy.
     """
-    from osdc.operations.infrastructure.destroy import destroy as run
+    from osdc.aws.destroy import destroy as run
 
     project = _aws_project(options)
     result = run(
@@ -219,7 +218,7 @@ def destroy(
 @click.pass_obj
 def clean(options: Options) -> None:
     """Remove the OpenTofu copies and kubeconfigs under .osdc/."""
-    from osdc.operations.infrastructure import backend
+    from osdc.aws import backend
 
     for folder in backend.clean(options.root):
         click.echo(f"Removed {folder}")

@@ -9,8 +9,8 @@ from osdc.cli import output
 from osdc.cli.options import Options, format_option
 
 if TYPE_CHECKING:
-    from osdc.operations.fleet.outcome import Outcome
-    from osdc.operations.target import Target
+    from osdc.cluster.target import Target
+    from osdc.operate.outcome import Outcome
 
 
 def _writing_command(function: Callable[..., None]) -> click.Command:
@@ -21,13 +21,14 @@ def _writing_command(function: Callable[..., None]) -> click.Command:
 
 
 def _connect(options: Options, cluster: str) -> "Target":
-    from osdc.operations import target
+    from osdc.cluster import target
 
     return target.connect(options.access(), options.project(), cluster)
 
 
 def _report(outcome: "Outcome", output_format: str, dry_run: bool) -> None:
-    from osdc.clients import terminal
+    from osdc.cli import terminal
+    from osdc.model import progress
 
     if output_format == "json":
         results = [result._asdict() for result in outcome.results]
@@ -35,7 +36,7 @@ def _report(outcome: "Outcome", output_format: str, dry_run: bool) -> None:
     else:
         for result in outcome.results:
             if result.state == "failed":
-                terminal.show(f"{terminal.paint('error', 'red')}: {result}")
+                progress.show(f"{terminal.paint('error', 'red')}: {result}")
             elif result.state != "unchanged":
                 click.echo(result)
         click.echo(outcome.summary() + (" (dry run: nothing was written)" if dry_run else ""))
@@ -49,7 +50,7 @@ def taint_nodes(options: Options, cluster: str, dry_run: bool, output_format: st
 
     Running jobs finish, new ones get new nodes, and Karpenter removes the emptied ones.
     """
-    from osdc.operations.fleet import refresh
+    from osdc.operate import refresh
 
     with _connect(options, cluster) as target:
         _report(refresh.taint_nodes(target, dry_run=dry_run), output_format, dry_run)
@@ -58,7 +59,7 @@ def taint_nodes(options: Options, cluster: str, dry_run: bool, output_format: st
 @_writing_command
 def untaint_nodes(options: Options, cluster: str, dry_run: bool, output_format: str) -> None:
     """Take the refresh taint off every node."""
-    from osdc.operations.fleet import refresh
+    from osdc.operate import refresh
 
     with _connect(options, cluster) as target:
         _report(refresh.untaint_nodes(target, dry_run=dry_run), output_format, dry_run)
@@ -74,7 +75,7 @@ def recycle_nodes(
     A node with jobs goes when they have ended; the output names them. With --force they end now,
     after a question that OSDC_CONFIRM can answer.
     """
-    from osdc.operations.fleet import recycle
+    from osdc.operate import recycle
 
     with _connect(options, cluster) as target:
         _report(recycle.recycle_nodes(target, force=force, dry_run=dry_run), output_format, dry_run)
@@ -99,10 +100,10 @@ def drain_runners(
     Caps every scale set at 0, gives up warm capacity and, unless OSDC_TAINT_NODES=no, taints the
     runner nodes. It ends no job: when time runs out it lists those that remain, and exits 1.
     """
-    from osdc.clients import terminal
-    from osdc.operations.fleet import runners
+    from osdc.clients import variables
+    from osdc.operate import runners
 
-    taint = terminal.preset_answer("OSDC_TAINT_NODES", "yes") == "yes"
+    taint = variables.preset_answer("OSDC_TAINT_NODES", "yes") == "yes"
     with _connect(options, cluster) as target:
         outcome = runners.drain(target, timeout=timeout, taint=taint, dry_run=dry_run)
     _report(outcome, output_format, dry_run)
@@ -114,11 +115,11 @@ def resume_runners(options: Options, cluster: str, dry_run: bool, output_format:
 
     Unless OSDC_UNTAINT_NODES=no, it also takes the refresh taint off the nodes.
     """
-    from osdc.clients import terminal
-    from osdc.operations import target
-    from osdc.operations.fleet import runners
+    from osdc.clients import variables
+    from osdc.cluster import target
+    from osdc.operate import runners
 
-    untaint = terminal.preset_answer("OSDC_UNTAINT_NODES", "yes") == "yes"
+    untaint = variables.preset_answer("OSDC_UNTAINT_NODES", "yes") == "yes"
     project = options.project()
     wanted = runners.configured(project, cluster)
     with target.connect(options.access(), project, cluster) as reached:
@@ -146,8 +147,8 @@ def heal_arc(
 
     It asks first; OSDC_CONFIRM can answer. Running jobs finish.
     """
-    from osdc.operations import target
-    from osdc.operations.fleet import heal, runners
+    from osdc.cluster import target
+    from osdc.operate import heal, runners
 
     project = options.project()
     only = runners.scale_set_name(project, cluster, runner)
@@ -174,8 +175,8 @@ def remove_module(
     It shows what goes and asks; OSDC_CONFIRM can answer. Running jobs finish. It refuses while
     another module or a startup taint depends on this one.
     """
-    from osdc.operations import target
-    from osdc.operations.fleet import module_removal
+    from osdc.cluster import target
+    from osdc.operate import module_removal
 
     project = options.project()
     with target.connect(options.access(), project, cluster) as reached:

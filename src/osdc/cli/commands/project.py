@@ -9,7 +9,7 @@ from osdc.cli import output
 from osdc.cli.options import Options, format_option
 
 if TYPE_CHECKING:
-    from osdc.operations.effective_settings import Setting
+    from osdc.project.effective_settings import Setting
 
 
 @click.command()
@@ -26,19 +26,25 @@ if TYPE_CHECKING:
 @click.pass_obj
 def init(options: Options, folder: Path | None, checkout: Path | None) -> None:
     """Start a project folder."""
-    from osdc.clients import terminal
-    from osdc.operations import starter
+    from osdc.checks import schemas
+    from osdc.model import progress
+    from osdc.project import starter
 
     folder = options.root / (folder or "")
     if checkout:
-        from osdc.operations import importing
+        from osdc.checks import run
+        from osdc.modules import registry
+        from osdc.project import importing
 
         left_behind = importing.import_checkout(checkout, folder)
-        starter.add_tooling(folder)
+        errors = (f for f in run.check(registry.load_project(folder)) if f.severity == "error")
+        left_behind += [f"to mend by hand: {f.origin}: {f.message}; {f.fix}" for f in errors]
+        starter.add_tooling(folder, schemas.schemas())
         click.echo("\n  ".join(["Left behind:", *left_behind]))
     else:
-        click.echo("\n".join(map(str, starter.write_project(folder))))
-    terminal.say(f"Wrote a project in {folder}. Next: edit clusters.yaml, then run `osdc check`.")
+        written = starter.write_project(folder) + starter.add_tooling(folder, schemas.schemas())
+        click.echo("\n".join(map(str, written)))
+    progress.say(f"Wrote a project in {folder}. Next: edit clusters.yaml, then run `osdc check`.")
 
 
 @click.command(name="list")
@@ -86,8 +92,8 @@ def show(
     """
     from osdc.model import wording
     from osdc.model.errors import OsdcError
-    from osdc.operations import effective_settings
-    from osdc.operations.effective_settings import Setting, bare
+    from osdc.project import effective_settings
+    from osdc.project.effective_settings import Setting, bare
 
     project = options.project()
     settings = effective_settings.settings_of(project, effective_settings.shown(project, cluster))

@@ -35,7 +35,7 @@ def render(
     chosen = bundle.select(modules) if modules else bundle.modules
     objects = [manifest for module in chosen for manifest in module.objects]
     if out:
-        from osdc.operations import export
+        from osdc.project import export
 
         export.write_modules(bundle.cluster, chosen, out, output_format)
     elif output_format == "json":

@@ -37,7 +37,7 @@ def sandbox() -> None:
 @click.pass_obj
 def up(options: Options, bare: bool, containers: bool, crds: Path | None) -> None:
     """Start the project's sandbox, or bring it back after a crash."""
-    from osdc.clients import terminal
+    from osdc.model import progress
     from osdc.sandbox import lifecycle
     from osdc.sandbox.node.state import Node
 
@@ -45,7 +45,7 @@ def up(options: Options, bare: bool, containers: bool, crds: Path | None) -> Non
         raise click.UsageError("--containers needs the stand-ins, which --bare leaves out")
     outcome = lifecycle.up(options.root, "bare" if bare else "all", crds, containers=containers)
     real, stand_ins = lifecycle.described(bool(Node.of(lifecycle.running(options.root))))
-    terminal.say(
+    progress.say(
         f"{_OUTCOMES[outcome]}.\n"
         f"  Real:       {real}\n"
         f"  Stand-ins:  {'none' if bare else stand_ins}\n"
@@ -67,10 +67,10 @@ def kubeconfig(options: Options) -> None:
 @click.pass_obj
 def down(options: Options) -> None:
     """Stop the sandbox and delete everything in it."""
-    from osdc.clients import terminal
+    from osdc.model import progress
     from osdc.sandbox import lifecycle
 
-    terminal.say("The sandbox is down." if lifecycle.down(options.root) else "No sandbox was up.")
+    progress.say("The sandbox is down." if lifecycle.down(options.root) else "No sandbox was up.")
 
 
 @sandbox.command("load-image")
@@ -119,12 +119,12 @@ def _print_jobs(found: "list[Job]", output_format: str, *, logs: bool) -> None:
 
 
 def _run_workflow(options: Options, path: Path, output_format: str) -> None:
-    from osdc.clients import terminal
+    from osdc.model import progress
     from osdc.sandbox import jobs as github
     from osdc.sandbox import lifecycle
     from osdc.sandbox.workflows import act
 
-    found = act.run(lifecycle.running(options.root, with_stand_ins=True), path, terminal.say)
+    found = act.run(lifecycle.running(options.root, with_stand_ins=True), path, progress.say)
     _print_jobs(found, output_format, logs=True)
     github.require_success(found)
 
@@ -173,7 +173,7 @@ def jobs(
 
     RUNNER is the name of a definition or of a scale set.
     """
-    from osdc.clients import terminal
+    from osdc.model import progress
     from osdc.sandbox import jobs as github
     from osdc.sandbox import lifecycle
     from osdc.sandbox.node import images
@@ -200,7 +200,7 @@ def jobs(
             found = github.wait(
                 client,
                 found,
-                on_change=lambda job: terminal.say(str(job)),
+                on_change=lambda job: progress.say(str(job)),
                 check=lambda: lifecycle.running(options.root, with_stand_ins=True),
             )
     _print_jobs(found, output_format, logs=bool(runners))

@@ -10,9 +10,9 @@ from osdc.cli import output
 from osdc.cli.options import Options, format_option
 
 if TYPE_CHECKING:
+    from osdc.cluster.target import Target
     from osdc.config.project import Project
-    from osdc.operations.smoke.results import Report
-    from osdc.operations.target import Target
+    from osdc.verify.smoke.results import Report
 
 _junit_option = click.option(
     "--junit",
@@ -30,10 +30,10 @@ def _test(
     work: Callable[["Project", "Target"], "Report"],
 ) -> None:
     """A test that cannot start is a failed test too, so that no older report stays in place."""
+    from osdc.cluster import target
     from osdc.model.errors import OsdcError
     from osdc.model.findings import Finding, FindingsError
-    from osdc.operations import target
-    from osdc.operations.smoke.results import Report, Result
+    from osdc.verify.smoke.results import Report, Result
 
     try:
         project = options.project()
@@ -82,7 +82,7 @@ def smoke(
     output_format: str,
 ) -> None:
     """Check that what was deployed is there and healthy."""
-    from osdc.operations.smoke import run
+    from osdc.verify.smoke import run
 
     def work(project: "Project", target: "Target") -> "Report":
         suite = run.Suite(project, project.cluster(cluster), target, modules)
@@ -114,7 +114,7 @@ def try_janitor(
 
     It removes only the few images that it is given. OSDC_CONFIRM answers its question.
     """
-    from osdc.operations.smoke import janitor
+    from osdc.verify import janitor
 
     if len(set(images)) == 1:
         raise click.UsageError("give --image for two different images or more")

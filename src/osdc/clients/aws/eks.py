@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from osdc.clients.aws.api import Service
-from osdc.model import times
+from osdc.model.kube import times
 
 EXEC_API_VERSION = "client.authentication.k8s.io/v1beta1"
 

@@ -12,8 +12,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from osdc.clients.aws.api import Service
-from osdc.model import times
 from osdc.model.errors import OsdcError
+from osdc.model.kube import times
 
 _CREATION_SECONDS = 180
 _BLOCKS = ("BlockPublicAcls", "IgnorePublicAcls", "BlockPublicPolicy", "RestrictPublicBuckets")

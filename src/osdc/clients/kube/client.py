@@ -10,9 +10,8 @@ from osdc.clients.kube import endpoint, kinds
 from osdc.clients.kube.errors import KindMissing, KubeError
 from osdc.clients.kube.kinds import Kind
 from osdc.clients.kube.transport import Params, Transport
-from osdc.model.manifests import Manifest
-
-FIELD_MANAGER = "osdc"
+from osdc.model.kube.manifests import Manifest
+from osdc.model.names import FIELD_MANAGER
 
 _PAGE_SIZE = 500
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from osdc.clients.kube.errors import KubeError
-from osdc.model import times
+from osdc.model.kube import times
 
 # The kubelet rewrites a projected token minutes before it expires.
 _FILE_REREAD_SECONDS = 60

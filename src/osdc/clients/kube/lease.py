@@ -7,8 +7,8 @@ from typing import NamedTuple
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError
-from osdc.model import times
-from osdc.model.manifests import Manifest
+from osdc.model.kube import times
+from osdc.model.kube.manifests import Manifest
 
 _TRIES = 5
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from osdc.model import arc, names
-from osdc.model.manifests import Manifest
+from osdc.model import names
+from osdc.model.arc import chart
+from osdc.model.kube.manifests import Manifest
 from osdc.modules import objects
 from osdc.modules.objects import rule
 
@@ -38,7 +39,7 @@ def controller_access() -> list[Manifest]:
     return objects.grant(
         "arc-gha-rs-manager",
         names.RUNNER_NAMESPACE,
-        objects.account(arc.CONTROLLER, names.ARC_NAMESPACE),
+        objects.account(chart.CONTROLLER, names.ARC_NAMESPACE),
         rule("pods", "create delete get"),
         rule("pods/status", "get"),
         rule("secrets serviceaccounts", "create delete get list patch update"),

@@ -1,7 +1,7 @@
 """The DaemonSet that puts the fork's patched container hooks on every runner-pod node."""
 
 from osdc.model import names
-from osdc.model.manifests import Manifest
+from osdc.model.kube.manifests import Manifest
 from osdc.modules import objects, pods
 from osdc.modules.arc.settings import ArcSettings
 from osdc.modules.declaration import asset

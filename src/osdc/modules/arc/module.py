@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
-from osdc.model import arc, names, quantities
-from osdc.model.manifests import Manifest
+from osdc.model import names
+from osdc.model.arc import chart
+from osdc.model.kube import quantities
+from osdc.model.kube.manifests import Manifest
 from osdc.modules import objects, pods, provided
 from osdc.modules.actions import HelmRelease
 from osdc.modules.arc import access, priorities
@@ -25,7 +27,7 @@ def _controller(settings: ArcSettings) -> HelmRelease:
     values = {
         "replicaCount": settings.replica_count,
         "image": {"repository": settings.controller_repository, "tag": settings.controller_version},
-        "serviceAccount": {"create": True, "name": arc.CONTROLLER},
+        "serviceAccount": {"create": True, "name": chart.CONTROLLER},
         "flags": {"logLevel": settings.log_level, "updateStrategy": "immediate"},
         "metrics": {
             "controllerManagerAddr": ":8080",
@@ -80,7 +82,7 @@ def render(context: RenderContext) -> Iterator[Rendered]:
         yield hooks_warmer(settings)
     yield _controller(settings)
     yield provided.deployment(
-        arc.CONTROLLER,
+        chart.CONTROLLER,
         names.ARC_NAMESPACE,
         settings.replica_count,
         _controller_resources(settings),

@@ -1,11 +1,10 @@
 """The priority ladder. Each real pod can preempt its own kind of placeholder."""
 
-from osdc.model.manifests import Manifest
+from osdc.model.kube.manifests import Manifest
+from osdc.model.names import JOB_PLACEHOLDER, RUNNER_PLACEHOLDER
 from osdc.modules import objects
 
-RUNNER_PLACEHOLDER = "placeholder-runner"
 RUNNER = "arc-runner"
-JOB_PLACEHOLDER = "placeholder-workflow"
 JOB = "arc-workflow"
 
 # A runner stands below a job's placeholder, so that it never takes the room held for a job.

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from osdc.model import names, quantities, resources, selectors
-from osdc.model.manifests import Manifest
-from osdc.model.selectors import Requirement
+from osdc.model import names
+from osdc.model.kube import quantities, resources, selectors
+from osdc.model.kube.manifests import Manifest
+from osdc.model.kube.selectors import Requirement
 from osdc.modules import objects, pods
 from osdc.modules.arc import access, priorities
 from osdc.modules.arc_runners.definitions import Runner

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from osdc.config.project import Cluster
 from osdc.model import names
-from osdc.model.manifests import Manifest
+from osdc.model.kube.manifests import Manifest
 from osdc.modules import pods
 from osdc.modules.arc.settings import ArcSettings
 from osdc.modules.arc_runners import runner_pod

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from osdc.config.project import Cluster, Project
-from osdc.model import arc, names, wording, yaml_text
+from osdc.model import names, wording, yaml_text
+from osdc.model.arc import chart
 from osdc.model.findings import Finding
-from osdc.model.manifests import Manifest
+from osdc.model.kube.manifests import Manifest
 from osdc.modules import facts, objects
 from osdc.modules.arc.settings import ArcSettings
 from osdc.modules.arc_runners import listener, placeholders, resolve, runner_pod
@@ -23,7 +24,7 @@ def _scale_set(context: RenderContext, scale_set: ScaleSet, peers: Sequence[str]
     settings = context.cluster.settings(RunnersSettings)
     tag = controller.runner_image_tag
     labels = {
-        arc.VERSION_LABEL: controller.chart_version,
+        chart.VERSION_LABEL: controller.chart_version,
         "app.kubernetes.io/name": scale_set.label,
         "app.kubernetes.io/instance": scale_set.label,
         "app.kubernetes.io/component": "autoscaling-runner-set",

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from osdc.config.project import Cluster
 from osdc.model import names
 from osdc.model.findings import Finding
-from osdc.model.manifests import Manifest
+from osdc.model.kube.manifests import Manifest
 from osdc.modules import objects, pods
-from osdc.modules.arc import access, priorities
+from osdc.modules.arc import access
 from osdc.modules.arc.settings import ArcSettings
 from osdc.modules.arc_runners import job_pod, runner_pod
 from osdc.modules.arc_runners.resolve import ScaleSet
@@ -76,8 +76,8 @@ def render(scale_set: ScaleSet) -> Iterator[Manifest]:
     """Yield placeholders with the size and placement of the scale set's job and runner pods."""
     if not deployment_names(scale_set):
         return
-    job = {"priorityClassName": priorities.JOB_PLACEHOLDER, **job_pod.job_placement(scale_set)}
-    runner = {"priorityClassName": priorities.RUNNER_PLACEHOLDER, **runner_pod.runner_placement()}
+    job = {"priorityClassName": names.JOB_PLACEHOLDER, **job_pod.job_placement(scale_set)}
+    runner = {"priorityClassName": names.RUNNER_PLACEHOLDER, **runner_pod.runner_placement()}
     for deployment in (
         _deployment(scale_set, "job", job, job_pod.job_resources(scale_set.runner)),
         _deployment(

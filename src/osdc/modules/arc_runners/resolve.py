@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from osdc.config.project import Cluster, Project
-from osdc.model import arc
-from osdc.model.manifests import dig
+from osdc.model.arc import chart
+from osdc.model.kube.manifests import dig
 from osdc.modules.arc.settings import ArcSettings
 from osdc.modules.arc_runners.definitions import DEFAULT_CAP, Runner, RunnerFile
 from osdc.modules.arc_runners.schedule import WarmWindow
@@ -49,7 +49,7 @@ class ScaleSet:
 
 
 def _group(runner: Runner, settings: RunnersSettings) -> str:
-    if arc.is_repository_url(settings.github_config_url):
+    if chart.is_repository_url(settings.github_config_url):
         return DEFAULT_GROUP
     if runner.runner_class == pools.RELEASE_CLASS:
         return (

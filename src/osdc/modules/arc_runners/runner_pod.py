@@ -3,7 +3,7 @@
 from functools import cache
 
 from osdc.model import names
-from osdc.model.manifests import Manifest
+from osdc.model.kube.manifests import Manifest
 from osdc.modules import pods
 from osdc.modules.arc import access, hooks_warmer, priorities
 from osdc.modules.declaration import asset

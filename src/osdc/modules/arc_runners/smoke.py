@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import yaml
 
 from osdc.model import names, wording
-from osdc.model.manifests import Manifest, ObjectKey, dig
+from osdc.model.kube.manifests import Manifest, ObjectKey, dig
 from osdc.modules.arc.settings import ArcSettings
 from osdc.modules.arc_runners import resolve
 from osdc.modules.smoke import Problem, Skipped, SmokeContext, missing_secrets, strays

@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from osdc.clients import agent_layer, crane, terminal
+from osdc.clients import agent_layer, crane
 from osdc.clients.aws import ecr
 from osdc.config.project import Cluster
+from osdc.model import progress
 from osdc.model.instances import MACHINES
 from osdc.modules.artifacts.settings import ArtifactSettings
 from osdc.modules.facts import AGENT_IMAGE
@@ -62,7 +63,7 @@ def publish_agent_image(context: StepContext) -> dict[str, str]:
 def _build(session: crane.Crane, settings: ArtifactSettings, image: str) -> None:
     with tempfile.TemporaryDirectory(prefix="osdc-") as scratch:
         for arch in MACHINES:
-            terminal.say(f"  Building {image} for {arch}")
+            progress.say(f"  Building {image} for {arch}")
             layer = Path(scratch, f"{arch}.tar")
             agent_layer.build(arch, settings.agent_python_version, layer)
             session.append(settings.agent_base_image, f"linux/{arch}", layer, f"{image}-{arch}")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from osdc.model import yaml_text
-from osdc.model.manifests import Manifest
+from osdc.model.kube.manifests import Manifest
 from osdc.modules import objects, pods
 from osdc.modules.bin_pack_scheduler.settings import SchedulerSettings
 from osdc.modules.declaration import Module, RenderContext, Rendered

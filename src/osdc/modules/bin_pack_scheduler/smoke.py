@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from osdc.model import times
-from osdc.model.manifests import dig
+from osdc.model.kube import times
+from osdc.model.kube.manifests import dig
 from osdc.modules.bin_pack_scheduler.module import NAME, NAMESPACE
 from osdc.modules.smoke import Problem, SmokeContext
 

@@ -1,6 +1,6 @@
 """Scale an architecture's builders to the connections that the balancer holds for it."""
 
-from osdc.model.manifests import Manifest
+from osdc.model.kube.manifests import Manifest
 from osdc.modules import objects
 from osdc.modules.buildkit import balancer
 from osdc.modules.buildkit.resolve import NAMESPACE, Builders, Scaling

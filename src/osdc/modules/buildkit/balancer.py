@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from osdc.model.manifests import Manifest
-from osdc.modules import config_text, objects, pods
+from osdc.model.kube.manifests import Manifest
+from osdc.modules import declaration, objects, pods
 from osdc.modules.buildkit import daemons
 from osdc.modules.buildkit.resolve import NAMESPACE, Builders
 from osdc.modules.buildkit.settings import BuildkitSettings
@@ -28,7 +28,7 @@ def _slots(builders: Builders) -> int:
 def _config(fleet: Sequence[Builders]) -> str:
     section = asset(__file__, "architecture.cfg")
     architectures = "".join(
-        config_text.fill(
+        declaration.fill(
             section,
             arch=builders.arch,
             port=CLIENT_PORTS[builders.arch],
@@ -37,7 +37,7 @@ def _config(fleet: Sequence[Builders]) -> str:
         )
         for builders in fleet
     )
-    return config_text.fill(
+    return declaration.fill(
         asset(__file__, "haproxy.cfg"),
         architectures=architectures,
         primary=f"{PRIMARY}-primary.{_DOMAIN}",

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from osdc.model import names
-from osdc.model.manifests import Manifest
-from osdc.modules import config_text, objects, pods
+from osdc.model.kube.manifests import Manifest
+from osdc.modules import declaration, objects, pods
 from osdc.modules.buildkit.resolve import NAMESPACE, Builders
 from osdc.modules.buildkit.settings import BuildkitSettings
 from osdc.modules.declaration import RenderContext, asset
@@ -29,7 +29,7 @@ def _config() -> dict[str, str]:
         for registry in registries.REGISTRIES
         if registry.host != _NOT_RATE_LIMITED
     )
-    text = config_text.fill(asset(__file__, "buildkitd.toml"), harbor=_HARBOR, mirrors=mirrors)
+    text = declaration.fill(asset(__file__, "buildkitd.toml"), harbor=_HARBOR, mirrors=mirrors)
     return {"buildkitd.toml": text}
 
 

@@ -5,27 +5,27 @@ from collections.abc import Iterator
 from osdc.config.project import Cluster, Project
 from osdc.model import names
 from osdc.model.findings import Finding
-from osdc.model.manifests import Manifest
-from osdc.modules import network_policies, nitro, objects
+from osdc.model.kube.manifests import Manifest
+from osdc.modules import nitro, objects
 from osdc.modules.buildkit import autoscaling, balancer, daemons, nodes, resolve, validation
 from osdc.modules.buildkit.resolve import NAMESPACE
 from osdc.modules.buildkit.settings import BuildkitSettings
 from osdc.modules.declaration import Defined, Module, Need, RenderContext, Rendered
 from osdc.modules.keda import module as keda
-from osdc.modules.network_policies import allow, from_namespace, from_pods
+from osdc.modules.objects import allow, from_namespace, from_pods
 
 
 def _policies(cluster: Cluster) -> Iterator[Manifest]:
-    monitoring = network_policies.from_monitoring(cluster)
+    monitoring = objects.from_monitoring(cluster)
     balancers = from_pods(balancer.BOTH)
-    yield network_policies.ingress(
+    yield objects.ingress(
         "buildkitd",
         NAMESPACE,
         daemons.LABELS,
         allow([daemons.PORT], balancers),
         allow([daemons.METRICS_PORT], monitoring),
     )
-    yield network_policies.ingress(
+    yield objects.ingress(
         balancer.PRIMARY,
         NAMESPACE,
         balancer.BOTH,

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from osdc.model import names
-from osdc.model.taints import Taint
+from osdc.model.kube.taints import Taint
 from osdc.modules import declaration
 from osdc.modules.buildkit.resolve import Builders
 from osdc.modules.declaration import Defined, RenderContext

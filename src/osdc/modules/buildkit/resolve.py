@@ -7,7 +7,7 @@ from osdc.config.project import Cluster
 from osdc.model import instances
 from osdc.model.findings import Origin
 from osdc.model.instances import InstanceType
-from osdc.model.resources import Resources
+from osdc.model.kube.resources import Resources
 from osdc.modules.buildkit.settings import BuildkitSettings
 from osdc.modules.nodepools import dedicated
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from osdc.config.project import Cluster, Project
-from osdc.model import quantities, wording
+from osdc.model import wording
 from osdc.model.findings import Finding
+from osdc.model.kube import quantities
 from osdc.modules.buildkit import nodes, resolve
 from osdc.modules.buildkit.resolve import Builders, NodeChoice
 from osdc.modules.buildkit.settings import BuildkitSettings

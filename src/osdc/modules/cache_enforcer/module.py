@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from osdc.config.project import Cluster
 from osdc.model import names
-from osdc.model.manifests import Manifest
-from osdc.model.selectors import Requirement
+from osdc.model.kube.manifests import Manifest
+from osdc.model.kube.selectors import Requirement
 from osdc.modules import objects, pods
 from osdc.modules.cache_enforcer.settings import CacheEnforcerSettings
 from osdc.modules.declaration import Module, Need, RenderContext, Rendered, StartupTaint

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from osdc.model.manifests import Manifest
-from osdc.model.resources import GPU
+from osdc.model.kube.manifests import Manifest
+from osdc.model.kube.resources import GPU
 from osdc.modules import objects, pods
 from osdc.modules.declaration import Module, RenderContext, Rendered
 from osdc.modules.facts import Fact

@@ -1,10 +1,11 @@
 """A base node, as the scheduling model sees it."""
 
 from osdc.config.project import Cluster
-from osdc.model import allocatable, instances, names, pools
-from osdc.model.quantities import GI
-from osdc.model.scheduling import NodeShape
-from osdc.model.taints import Taint
+from osdc.model import instances, names
+from osdc.model.karpenter import allocatable, pools
+from osdc.model.kube.quantities import GI
+from osdc.model.kube.scheduling import NodeShape
+from osdc.model.kube.taints import Taint
 from osdc.modules.eks.settings import BaseSettings
 from osdc.modules.karpenter.settings import KarpenterSettings
 

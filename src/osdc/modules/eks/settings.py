@@ -1,13 +1,20 @@
 """The blocks `base`, `access_config` and `coredns`."""
 
 import ipaddress
+import re
+from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from osdc.config.project import Cluster
 from osdc.config.settings import InvalidValue, Settings
 from osdc.config.values import InstanceTypeName, Line, Positive, Version, matching
 from osdc.model import instances
+from osdc.model.findings import Finding
+
+# The rule `<name>-karpenter-instance-state-change` may have 64 characters.
+_FITS_AWS_NAMES = re.compile(r"[a-z0-9][a-z0-9-]{0,31}")
 
 
 def _network(text: str) -> str:
@@ -107,3 +114,12 @@ class CoreDnsSettings(Settings):
 
     replicas: Annotated[int, Field(ge=2, le=1000)] = 6
     """A fixed number; there is no autoscaling."""
+
+
+def cluster_name_findings(cluster: Cluster) -> Iterator[Finding]:
+    name = cluster.name
+    if not _FITS_AWS_NAMES.fullmatch(name):
+        message = f"AWS refuses the S3 bucket or the event rules whose names start with {name}"
+        fix = "use up to 32 characters: lower-case letters, digits and hyphens"
+        origin = cluster.general.origin("cluster_name")
+        yield Finding("cluster-name", "error", message, fix, origin, subject=name)

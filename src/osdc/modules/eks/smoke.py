@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from osdc.model import names, wording
-from osdc.model.manifests import Manifest, dig
+from osdc.model.kube.manifests import Manifest, dig
 from osdc.modules.eks.settings import BaseSettings
 from osdc.modules.smoke import Problem, SmokeContext, condition
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from osdc.config.project import Cluster, Project
-from osdc.model import quantities
 from osdc.model.findings import Finding
-from osdc.modules import placement
+from osdc.model.kube import quantities
+from osdc.modules import pods
 from osdc.modules.declaration import JobAdditions, Module, RenderContext, Rendered, StartupTaint
 from osdc.modules.git_cache import layout, tiers
 from osdc.modules.git_cache.settings import GitCacheSettings
@@ -52,5 +52,5 @@ MODULE = Module(
     render=render,
     validate=validate,
     job_additions=job_additions,
-    startup_taints=lambda _cluster: [StartupTaint(tiers.TAINT, placement.WORKERS)],
+    startup_taints=lambda _cluster: [StartupTaint(tiers.TAINT, pods.WORKERS)],
 )

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from osdc import agents
 from osdc.model import names
-from osdc.model.manifests import Manifest
-from osdc.modules import config_text, objects, placement, pods
+from osdc.model.kube.manifests import Manifest
+from osdc.modules import declaration, objects, pods
 from osdc.modules.declaration import asset
 from osdc.modules.git_cache import layout
 from osdc.modules.git_cache.settings import GitCacheSettings
@@ -34,7 +34,7 @@ def _files() -> Mapping[str, str]:
     sources = [home / "cycles.py", *sorted((home / "git_cache").glob("[a-z]*.py"))]
     files = {f"osdc/agents/{p.relative_to(home)}": p.read_text(encoding="utf-8") for p in sources}
     config = asset(__file__, "rsyncd.conf")
-    filled = config_text.fill(config, port=_RSYNC_PORT, root=_CENTRAL_ROOT, share=_SHARE)
+    filled = declaration.fill(config, port=_RSYNC_PORT, root=_CENTRAL_ROOT, share=_SHARE)
     return {**files, "rsyncd.conf": filled}
 
 
@@ -135,7 +135,7 @@ def warmer(settings: GitCacheSettings) -> Iterator[Manifest]:
         "serviceAccountName": WARMER,
         "priorityClassName": "system-node-critical",
         "tolerations": pods.TOLERATE_EVERYTHING,
-        "affinity": pods.node_affinity(placement.WORKERS),
+        "affinity": pods.node_affinity(pods.WORKERS),
         "containers": [gate.container(TAINT, settings.startup_timeout_seconds), container],
         "volumes": [_programs_volume(), layout.VOLUME, *gate.volumes(WARMER)],
     }

@@ -9,13 +9,13 @@ import time
 from collections.abc import Mapping
 from contextlib import nullcontext
 
-from osdc.clients import port_forward, terminal
+from osdc.clients import port_forward
 from osdc.clients.harbor import Harbor
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
-from osdc.model import names
+from osdc.model import names, progress
 from osdc.model.errors import OsdcError
-from osdc.model.manifests import dig
+from osdc.model.kube.manifests import dig
 from osdc.modules import objects
 from osdc.modules.artifacts.settings import ArtifactSettings
 from osdc.modules.artifacts.steps import OwnRegistry, own_registry
@@ -44,9 +44,9 @@ def _mirror(registry: OwnRegistry, source_path: str, name: str) -> None:
             if registry.crane.digest(source) in (mirrored, None):
                 return
         except OsdcError as error:
-            terminal.warn(f"keeping the mirrored {name}, as its source does not answer: {error}")
+            progress.warn(f"keeping the mirrored {name}, as its source does not answer: {error}")
             return
-    terminal.say(f"  Copying {source}")
+    progress.say(f"  Copying {source}")
     registry.crane.copy(source, copy)
 
 
@@ -147,7 +147,7 @@ def _converge_endpoint(
             {"name": registry.endpoint, "type": registry.type, **common, **credential}
         )
     elif (live.get("url"), live.get("description")) != (registry.url, description):
-        terminal.say(f"  Updating the endpoint {registry.endpoint}")
+        progress.say(f"  Updating the endpoint {registry.endpoint}")
         harbor.update_endpoint(
             int(str(live["id"])), {**common, "credential_type": "basic" if login else "", **keys}
         )

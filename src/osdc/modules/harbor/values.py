@@ -1,8 +1,9 @@
 """The values of Harbor's chart. They name Secrets and hold no password."""
 
 from osdc.config.project import Cluster
-from osdc.model import names, selectors
-from osdc.model.manifests import Manifest
+from osdc.model import names
+from osdc.model.kube import selectors
+from osdc.model.kube.manifests import Manifest
 from osdc.modules import pods
 from osdc.modules.cluster_basics.module import STORAGE_CLASS
 from osdc.modules.facts import Fact, Facts

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from osdc.model.manifests import Manifest
+from osdc.model.kube.manifests import Manifest
 from osdc.modules import cron_jobs, objects, pods
 from osdc.modules.declaration import Module, RenderContext, Rendered
 from osdc.modules.harbor import registries

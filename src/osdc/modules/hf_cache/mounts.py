@@ -5,9 +5,10 @@ from functools import cache
 from typing import NamedTuple
 
 from osdc.config.project import Cluster
-from osdc.model import instances, names, quantities
-from osdc.model.manifests import Manifest
-from osdc.model.selectors import Requirement
+from osdc.model import instances, names
+from osdc.model.kube import quantities
+from osdc.model.kube.manifests import Manifest
+from osdc.model.kube.selectors import Requirement
 from osdc.modules import objects, pods
 from osdc.modules.declaration import asset
 from osdc.modules.hf_cache.settings import HfCacheSettings

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from osdc.modules import objects, placement, pods
+from osdc.modules import objects, pods
 from osdc.modules.declaration import Module, RenderContext, Rendered
 from osdc.modules.image_cache_janitor.settings import JanitorSettings
 
@@ -35,8 +35,8 @@ def render(context: RenderContext) -> Iterator[Rendered]:
     pod = {
         "priorityClassName": "system-node-critical",
         "automountServiceAccountToken": False,
-        "affinity": pods.node_affinity(placement.WORKERS),
-        "tolerations": placement.after_startup(context.cluster),
+        "affinity": pods.node_affinity(pods.WORKERS),
+        "tolerations": pods.after_startup(context.cluster),
         "containers": [container],
         "volumes": [pods.host_volume("containerd", _SOCKET, "Socket")],
     }

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from osdc.model import names, selectors
+from osdc.model import names
+from osdc.model.kube import selectors
 from osdc.modules import facts, objects, pods, provided, tofu_roots
 from osdc.modules.actions import HelmRelease
 from osdc.modules.declaration import Module, RenderContext, Rendered

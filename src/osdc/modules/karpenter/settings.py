@@ -7,8 +7,8 @@ from pydantic import BeforeValidator, Field
 
 from osdc.config.settings import InvalidValue, Settings
 from osdc.config.values import Count, InstanceTypeName, Memory, Positive, matching
-from osdc.model import quantities
-from osdc.model.allocatable import MemoryModel
+from osdc.model.karpenter.allocatable import MemoryModel
+from osdc.model.kube import quantities
 
 
 def _share(value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from osdc.model.manifests import dig
+from osdc.model.kube.manifests import dig
 from osdc.modules.karpenter.module import NAMESPACE
 from osdc.modules.smoke import Problem, SmokeContext
 

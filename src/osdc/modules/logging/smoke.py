@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from osdc.modules.logging.settings import LoggingSettings
-from osdc.modules.smoke import Problem, SmokeContext
-from osdc.modules.smoke_queries import has_series
+from osdc.modules.smoke import Problem, SmokeContext, has_series
 
 _KEYS = ("loki-username", "loki-api-key-read")
 

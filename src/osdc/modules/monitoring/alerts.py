@@ -6,7 +6,7 @@ from string import Template
 
 import yaml
 
-from osdc.model.manifests import Manifest
+from osdc.model.kube.manifests import Manifest
 from osdc.model.yaml_loader import SafeLoader
 from osdc.modules import objects
 from osdc.modules.declaration import asset

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from osdc.config.project import Cluster
 from osdc.model import names
-from osdc.model.manifests import Manifest
-from osdc.model.resources import GPU
-from osdc.model.selectors import Requirement
-from osdc.modules import objects, placement, pods, provided
+from osdc.model.kube.manifests import Manifest
+from osdc.model.kube.resources import GPU
+from osdc.model.kube.selectors import Requirement
+from osdc.modules import objects, pods, provided
 from osdc.modules.actions import HelmRelease
 from osdc.modules.declaration import Rendered, asset
 from osdc.modules.monitoring import series
@@ -66,7 +66,7 @@ def dcgm(cluster: Cluster, namespace: str) -> Iterator[Manifest]:
         "priorityClassName": "system-node-critical",
         "automountServiceAccountToken": False,
         "affinity": {"nodeAffinity": required},
-        "tolerations": placement.after_startup(cluster),
+        "tolerations": pods.after_startup(cluster),
         "containers": [container],
         "volumes": [pods.config_volume("counters", _DCGM)],
     }

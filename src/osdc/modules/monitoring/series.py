@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from osdc.model import names
-from osdc.model.manifests import Manifest
+from osdc.model.kube.manifests import Manifest
 from osdc.modules.arc import priorities
 
 Wanted = Sequence[Mapping[str, str]]

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from osdc.modules.monitoring.settings import MonitoringSettings
-from osdc.modules.smoke import Problem, Skipped, SmokeContext
-from osdc.modules.smoke_queries import has_series
+from osdc.modules.smoke import Problem, Skipped, SmokeContext, has_series
 
 _QUERY_PATH = "/api/v1/query"
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from osdc.agents.compactor import scope
 from osdc.agents.compactor.scope import NAME, NAMESPACE
-from osdc.model.manifests import Manifest
+from osdc.model.kube.manifests import Manifest
 from osdc.modules import objects, pods
 from osdc.modules.declaration import Module, RenderContext, Rendered
 from osdc.modules.node_compactor.settings import CompactorSettings

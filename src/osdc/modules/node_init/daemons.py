@@ -6,8 +6,8 @@ from pathlib import Path
 
 from osdc import agents
 from osdc.model import names
-from osdc.model.manifests import Manifest
-from osdc.model.selectors import Requirement
+from osdc.model.kube.manifests import Manifest
+from osdc.model.kube.selectors import Requirement
 from osdc.modules import objects, pods
 
 NAMESPACE = "kube-system"

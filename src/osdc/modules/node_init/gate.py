@@ -1,6 +1,6 @@
 """A sidecar that holds a node's startup taint until a cache is ready, but not for ever."""
 
-from osdc.model.manifests import Manifest
+from osdc.model.kube.manifests import Manifest
 from osdc.modules import objects, pods
 from osdc.modules.declaration import asset
 from osdc.modules.node_init import daemons

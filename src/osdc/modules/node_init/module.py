@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from osdc.config.project import Cluster
 from osdc.model import names
-from osdc.model.selectors import Requirement
-from osdc.modules import objects, placement
+from osdc.model.kube.selectors import Requirement
+from osdc.modules import objects, pods
 from osdc.modules.declaration import Module, RenderContext, Rendered, StartupTaint
 from osdc.modules.harbor import registries
 from osdc.modules.node_init import daemons
@@ -32,7 +32,7 @@ def _tasks(cluster: Cluster) -> Iterator[_Task]:
     mirrors = " ".join(f"{r.host}={r.project}" for r in registries.REGISTRIES)
     mirror = f"mirror-registries --harbor={registries.NODE_ADDRESS} --address=$(NODE_IP) {mirrors}"
     yield _Task("registry-mirror-config", "registry-mirror", mirror, "50%")
-    yield _Task("node-performance-tuning", "perf-tuning", "tune-performance", 1, placement.WORKERS)
+    yield _Task("node-performance-tuning", "perf-tuning", "tune-performance", 1, pods.WORKERS)
     if settings.algif_mitigation:
         yield _Task("algif-mitigation", "algif-mitigation", "block-modules --name=algif algif_aead")
     if settings.dirtyfrag_mitigation:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from string import Template
 
 from osdc.config.project import Cluster
-from osdc.model.manifests import Manifest
-from osdc.modules import objects, placement, pods
+from osdc.model.kube.manifests import Manifest
+from osdc.modules import objects, pods
 from osdc.modules.actions import Step
 from osdc.modules.declaration import Module, RenderContext, Rendered, asset
 from osdc.modules.facts import Fact, Facts
@@ -73,7 +73,7 @@ def _daemon(cluster: Cluster, facts: Facts, corefile: str) -> Manifest:
         "priorityClassName": "system-node-critical",
         "hostNetwork": True,
         "dnsPolicy": "Default",
-        "tolerations": placement.after_startup(cluster),
+        "tolerations": pods.after_startup(cluster),
         "containers": [container],
         "volumes": [
             pods.host_volume("xtables-lock", _LOCK, "FileOrCreate"),

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from osdc.config.project import Cluster
 from osdc.model import names
-from osdc.model.manifests import Manifest
-from osdc.model.taints import Taint
+from osdc.model.kube.manifests import Manifest
+from osdc.model.kube.taints import Taint
 from osdc.modules import objects
 from osdc.modules.eks.settings import BaseSettings
 from osdc.modules.nodepools.settings import NodepoolsSettings

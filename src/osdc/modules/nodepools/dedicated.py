@@ -1,9 +1,9 @@
 """Nodes that a service keeps to itself and shares equally among its pods."""
 
-from osdc.model import allocatable
 from osdc.model.instances import InstanceType
-from osdc.model.quantities import GI, MI
-from osdc.model.resources import Resources
+from osdc.model.karpenter import allocatable
+from osdc.model.kube.quantities import GI, MI
+from osdc.model.kube.resources import Resources
 
 # Fixed figures, so that enabling a module or tuning Karpenter resizes no pod.
 _DAEMONS = Resources(cpu=300, memory=440 * MI)

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from osdc.config import text_files
 from osdc.config.project import Cluster, Project
-from osdc.model import names, resources
+from osdc.model import names
 from osdc.model.findings import Finding, FindingsError
-from osdc.model.manifests import Manifest
-from osdc.model.taints import Taint
+from osdc.model.kube import resources
+from osdc.model.kube.manifests import Manifest
+from osdc.model.kube.taints import Taint
 from osdc.modules import declaration, nitro
 from osdc.modules.declaration import Defined, Module, Need, RenderContext, Rendered, StartupTaint
 from osdc.modules.node_compactor.settings import CompactorSettings

@@ -10,7 +10,7 @@ import yaml
 from osdc.config import folders, settings, text_files, yaml_reader
 from osdc.config.source import SourceMap
 from osdc.model.findings import Finding, FindingsError, Origin
-from osdc.model.manifests import dig
+from osdc.model.kube.manifests import dig
 from osdc.model.yaml_loader import SafeLoader
 from osdc.modules.declaration import Defined
 

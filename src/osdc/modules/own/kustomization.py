@@ -8,7 +8,7 @@ from typing import NamedTuple
 from osdc.config import folders, text_files
 from osdc.config.source import SourceList, SourceMap
 from osdc.model.findings import Origin
-from osdc.model.manifests import Manifest, ObjectKey, dig
+from osdc.model.kube.manifests import Manifest, ObjectKey, dig
 from osdc.modules.declaration import Defined
 from osdc.modules.own import documents
 from osdc.modules.own.documents import invalid

@@ -8,7 +8,7 @@ from pathlib import Path
 from osdc.config import folders
 from osdc.config.project import Cluster, Project
 from osdc.model.findings import Finding, FindingsError, Origin
-from osdc.model.manifests import ObjectKey
+from osdc.model.kube.manifests import ObjectKey
 from osdc.modules import tofu_roots
 from osdc.modules.actions import Script
 from osdc.modules.declaration import Defined, Module, RenderContext, Rendered

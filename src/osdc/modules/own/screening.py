@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from osdc.model import manifests
-from osdc.model.manifests import Manifest, dig
-from osdc.model.pools import Pool
-from osdc.model.scheduling import PodShape
-from osdc.model.selectors import Requirement
+from osdc.model.karpenter.pools import Pool
+from osdc.model.kube import manifests
+from osdc.model.kube.manifests import Manifest, dig
+from osdc.model.kube.scheduling import PodShape
+from osdc.model.kube.selectors import Requirement
 
 _WORKLOADS = {"Pod", "Job", "CronJob", "DaemonSet", "Deployment", "StatefulSet"}
 _BARE_POOL = {"metadata": {"name": ""}, "spec": {"template": {"spec": {}}}}

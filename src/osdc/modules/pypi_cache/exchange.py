@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from osdc.model.manifests import Manifest
+from osdc.model.kube.manifests import Manifest
 from osdc.modules import facts, objects, pods
 from osdc.modules.declaration import RenderContext
 from osdc.modules.pypi_cache import addresses, storage

@@ -6,10 +6,10 @@ from pathlib import Path
 from osdc.config.project import Cluster, Project
 from osdc.model import names, wording
 from osdc.model.findings import Finding
-from osdc.modules import network_policies, nitro, objects, provided, tofu_roots
+from osdc.modules import nitro, objects, provided, tofu_roots
 from osdc.modules.actions import Step
 from osdc.modules.declaration import JobAdditions, Module, Need, RenderContext, Rendered
-from osdc.modules.network_policies import allow
+from osdc.modules.objects import allow
 from osdc.modules.pypi_cache import addresses, exchange, nodes, servers, storage
 from osdc.modules.pypi_cache.addresses import NAMESPACE
 from osdc.modules.pypi_cache.settings import PypiCacheSettings
@@ -35,12 +35,12 @@ def render(context: RenderContext) -> Iterator[Rendered]:
     # The EFS add-on requests nothing, but takes a pod's place on every node.
     yield provided.daemon_set("efs-csi-node", "kube-system", {})
     yield objects.namespace(NAMESPACE)
-    yield network_policies.ingress(
+    yield objects.ingress(
         "pypi-cache",
         NAMESPACE,
         servers.LABELS,
-        allow([addresses.PORT], network_policies.from_namespace(names.RUNNER_NAMESPACE)),
-        allow([addresses.METRICS_PORT], network_policies.from_monitoring(context.cluster)),
+        allow([addresses.PORT], objects.from_namespace(names.RUNNER_NAMESPACE)),
+        allow([addresses.METRICS_PORT], objects.from_monitoring(context.cluster)),
         allow([addresses.HEALTH_PORT]),
     )
     yield from storage.shared_volume(context.facts)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from osdc.model import instances, names
-from osdc.model.quantities import GI, MI
-from osdc.model.resources import Resources
-from osdc.model.taints import Taint
+from osdc.model.kube.quantities import GI, MI
+from osdc.model.kube.resources import Resources
+from osdc.model.kube.taints import Taint
 from osdc.modules import declaration
 from osdc.modules.declaration import Defined, RenderContext
 from osdc.modules.nodepools import builders, dedicated

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from osdc.model.manifests import Manifest
-from osdc.model.quantities import MI
-from osdc.model.resources import Resources
-from osdc.modules import config_text, objects, pods
+from osdc.model.kube.manifests import Manifest
+from osdc.model.kube.quantities import MI
+from osdc.model.kube.resources import Resources
+from osdc.modules import declaration, objects, pods
 from osdc.modules.declaration import asset
 from osdc.modules.pypi_cache import addresses, nodes, storage
 from osdc.modules.pypi_cache.addresses import NAMESPACE
@@ -35,8 +35,8 @@ _NO_EXTRA_INDEX = """
 def _config(settings: PypiCacheSettings, share: Share) -> dict[str, str]:
     extra_index = _NO_EXTRA_INDEX
     if url := settings.extra_index_url:
-        extra_index = config_text.fill(asset(__file__, "extra-index.conf"), url=url)
-    main = config_text.fill(
+        extra_index = declaration.fill(asset(__file__, "extra-index.conf"), url=url)
+    main = declaration.fill(
         asset(__file__, "nginx.conf"),
         workers=max(1, share.nginx.cpu // 1000),
         cache_mib=share.cache_mib,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from osdc.model.manifests import ObjectKey, dig
+from osdc.model.kube.manifests import ObjectKey, dig
 from osdc.modules.smoke import Problem, SmokeContext
 
 

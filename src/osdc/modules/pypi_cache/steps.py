@@ -2,8 +2,10 @@
 
 from datetime import UTC, datetime
 
-from osdc.clients import terminal
+from osdc.cli import terminal
+from osdc.clients import variables
 from osdc.clients.kube import kinds
+from osdc.model import progress
 from osdc.modules.pypi_cache import addresses
 from osdc.modules.pypi_cache.settings import PypiCacheSettings
 from osdc.modules.steps import StepContext
@@ -13,7 +15,7 @@ VARIABLE = "PYPI_CACHE_CLEAR"
 
 def clear_if_asked(context: StepContext) -> None:
     """Replace the pods one by one. The cache lives and dies with its pod."""
-    asked = terminal.preset_answer(VARIABLE, default="no") != "no"
+    asked = variables.preset_answer(VARIABLE, default="no") != "no"
     if not (asked and terminal.confirm("Empty the package cache?", VARIABLE)):
         return
     annotations = {"kubectl.kubernetes.io/restartedAt": datetime.now(UTC).isoformat()}
@@ -21,4 +23,4 @@ def clear_if_asked(context: StepContext) -> None:
     for slug in context.cluster.settings(PypiCacheSettings).slugs:
         name = addresses.service_name(slug)
         context.client.patch(kinds.DEPLOYMENT, name, change, addresses.NAMESPACE)
-        terminal.say(f"{name}: restarting with an empty cache")
+        progress.say(f"{name}: restarting with an empty cache")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from osdc.model.manifests import Manifest
+from osdc.model.kube.manifests import Manifest
 from osdc.modules import objects, pods
 from osdc.modules.facts import Fact, Facts
 from osdc.modules.pypi_cache.addresses import DATA, NAMESPACE

@@ -5,7 +5,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from osdc.clients import agent_layer, paths, programs, terminal
+from osdc.clients import agent_layer, paths, programs
+from osdc.model import progress
 from osdc.modules import facts
 from osdc.sandbox.control_plane import ControlPlane
 from osdc.sandbox.node import images
@@ -52,7 +53,7 @@ def load(plane: ControlPlane) -> None:
     record, tag = node.folder / "agents", agent_layer.content_tag(IMAGE, _PYTHON)
     if record.exists() and record.read_text() == tag:
         return
-    terminal.say("Loading the agents' image on the real node")
+    progress.say("Loading the agents' image on the real node")
     site = f"usr/local/{_LIBRARY}/site-packages"
     with tempfile.NamedTemporaryFile() as scratch:
         own = {f"{site}/{name}": path for name, path in agent_layer.own_files().items()}

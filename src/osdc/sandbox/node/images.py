@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from osdc.clients import debian, paths, programs, terminal
+from osdc.clients import debian, paths, programs
+from osdc.model import progress
 from osdc.model.errors import OsdcError
 from osdc.model.instances import MACHINES
 from osdc.sandbox.control_plane import ControlPlane
@@ -74,7 +75,7 @@ def cached_layer(name: str, write: Callable[[Path], Layer]) -> Layer:
     """Return the layer that `write` makes at a path. `name` must change with its content."""
 
     def build(folder: Path) -> None:
-        terminal.say(f"Building the image layer {name}, once")
+        progress.say(f"Building the image layer {name}, once")
         (folder / "digest").write_text(write(folder / "layer.tar").digest)
 
     folder = paths.built_once(paths.cache_dir() / "layers" / name, build)

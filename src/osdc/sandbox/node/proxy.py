@@ -15,7 +15,7 @@ import msgspec
 
 from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError
-from osdc.model.manifests import Manifest, dig
+from osdc.model.kube.manifests import Manifest, dig
 from osdc.sandbox import marks, pki
 from osdc.sandbox.node import images
 

@@ -12,7 +12,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from osdc.clients import debian, paths, programs, terminal
+from osdc.clients import debian, paths, programs
+from osdc.model import progress
 from osdc.model.errors import OsdcError
 from osdc.sandbox.control_plane import ControlPlane
 from osdc.sandbox.node import machine
@@ -118,7 +119,7 @@ class Node(NamedTuple):
 def warn_if_unlimited(node: Node) -> None:
     """Say, once for each command, that a job which passes here may take too much memory."""
     if not node.cgroup:
-        terminal.warn(machine.NO_CGROUP)
+        progress.warn(machine.NO_CGROUP)
 
 
 def sweep() -> None:
@@ -138,6 +139,6 @@ def sweep() -> None:
             except OSError:
                 pass  # It is in use, or still ending.
             except OsdcError as error:
-                terminal.warn(f"{folder} is left, as only a user namespace can empty it: {error}")
+                progress.warn(f"{folder} is left, as only a user namespace can empty it: {error}")
             finally:
                 os.close(descriptor)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from osdc.agents.node_init.taint_remover import awaits_registration
 from osdc.clients.kube import kinds
 from osdc.model import names
-from osdc.model.manifests import Manifest, dig
+from osdc.model.kube.manifests import Manifest, dig
 from osdc.modules.node_init.daemons import TAINT_REMOVER
 from osdc.sandbox import marks
 from osdc.sandbox.node import agents

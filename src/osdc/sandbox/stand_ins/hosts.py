@@ -17,7 +17,7 @@ from osdc.clients import paths, programs
 from osdc.clients.kube import kinds
 from osdc.model import yaml_text
 from osdc.model.errors import OsdcError
-from osdc.model.manifests import Manifest, dig
+from osdc.model.kube.manifests import Manifest, dig
 from osdc.sandbox import control_plane, marks
 from osdc.sandbox.control_plane import ControlPlane
 from osdc.sandbox.stand_ins import reading

@@ -1,7 +1,7 @@
 """Stands in for KEDA. Of its scalers only `cron` is played; the others report no load."""
 
 from osdc.clients.kube import kinds
-from osdc.model.manifests import Manifest, dig
+from osdc.model.kube.manifests import Manifest, dig
 from osdc.sandbox.stand_ins import cron, reading
 from osdc.sandbox.stand_ins.world import World
 

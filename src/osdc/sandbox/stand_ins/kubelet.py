@@ -3,8 +3,8 @@
 import time
 
 from osdc.clients.kube import kinds
-from osdc.model import times
-from osdc.model.manifests import Manifest, dig
+from osdc.model.kube import times
+from osdc.model.kube.manifests import Manifest, dig
 from osdc.modules import objects
 from osdc.sandbox import marks
 from osdc.sandbox.control_plane import ControlPlane

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from osdc.clients.kube.kinds import Kind
-from osdc.model import times
-from osdc.model.manifests import Manifest, dig
+from osdc.model.kube import times
+from osdc.model.kube.manifests import Manifest, dig
 from osdc.modules import objects
 from osdc.sandbox import marks
 

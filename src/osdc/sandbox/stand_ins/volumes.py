@@ -1,7 +1,7 @@
 """Stands in for the EBS and EFS drivers: a claim gets a volume that holds nothing."""
 
 from osdc.clients.kube import kinds
-from osdc.model.manifests import Manifest, dig
+from osdc.model.kube.manifests import Manifest, dig
 from osdc.sandbox import marks
 from osdc.sandbox.stand_ins import reading
 from osdc.sandbox.stand_ins.world import World

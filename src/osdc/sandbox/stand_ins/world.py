@@ -16,7 +16,7 @@ from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError
 from osdc.clients.kube.kinds import Kind
 from osdc.clients.kube.mirror import Key, Mirror
-from osdc.model.manifests import Manifest, dig
+from osdc.model.kube.manifests import Manifest, dig
 from osdc.sandbox.stand_ins import reading
 
 log = logging.getLogger("stand-ins")

@@ -2,7 +2,7 @@
 
 from osdc.clients.kube import kinds
 from osdc.model import names
-from osdc.model.manifests import Manifest, dig
+from osdc.model.kube.manifests import Manifest, dig
 from osdc.modules import objects
 from osdc.sandbox.stand_ins import reading
 

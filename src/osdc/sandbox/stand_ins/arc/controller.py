@@ -8,8 +8,9 @@ from collections.abc import Sequence
 
 from osdc.clients.kube import kinds
 from osdc.clients.kube.errors import KubeError
-from osdc.model import arc, names
-from osdc.model.manifests import Manifest, dig
+from osdc.model import names
+from osdc.model.arc import chart
+from osdc.model.kube.manifests import Manifest, dig
 from osdc.sandbox import marks
 from osdc.sandbox.stand_ins import reading
 from osdc.sandbox.stand_ins.arc import builders, runners
@@ -37,7 +38,7 @@ class Arc:
     def reconcile(self) -> None:
         world, github = self._world, self._github
         github.advance()
-        if down := world.outage(arc.CONTROLLER, names.ARC_NAMESPACE):
+        if down := world.outage(chart.CONTROLLER, names.ARC_NAMESPACE):
             self._hold_jobs({}, down)
             return
         runners_of = reading.grouped(self._runners.tend(), _scale_set_of)
@@ -90,7 +91,7 @@ class Arc:
 
     def _controller(self) -> tuple[str | None, str]:
         """Return the deployed controller's version, if it tells, and its image."""
-        found = self._world.get(kinds.DEPLOYMENT, arc.CONTROLLER, names.ARC_NAMESPACE) or {}
+        found = self._world.get(kinds.DEPLOYMENT, chart.CONTROLLER, names.ARC_NAMESPACE) or {}
         containers = dig(found, "spec", "template", "spec", "containers", default=[{}])
         image = containers[0].get("image", _DEFAULT_IMAGE)
         tag = image.rpartition(":")[2]
@@ -127,8 +128,8 @@ class Arc:
         """Keep a scale set's objects. Return what keeps it from taking jobs."""
         world, name = self._world, reading.name(scale_set)
         version, image = self._controller()
-        labelled = reading.labels(scale_set).get(arc.VERSION_LABEL, "")
-        if not labelled or not arc.versions_agree(labelled, version or labelled):
+        labelled = reading.labels(scale_set).get(chart.VERSION_LABEL, "")
+        if not labelled or not chart.versions_agree(labelled, version or labelled):
             log.info("ARC: deleting %s, as its version is %r, not %s", name, labelled, version)
             world.delete(scale_set)
             return None

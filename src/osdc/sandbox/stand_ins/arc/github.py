@@ -9,7 +9,7 @@ from osdc.clients.kube import kinds
 from osdc.clients.kube.errors import KubeError
 from osdc.model import names
 from osdc.model.errors import OsdcError
-from osdc.model.manifests import Manifest, dig
+from osdc.model.kube.manifests import Manifest, dig
 from osdc.sandbox import jobs, marks, registrations
 from osdc.sandbox.jobs import Job
 from osdc.sandbox.node.state import Node

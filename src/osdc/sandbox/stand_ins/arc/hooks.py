@@ -5,7 +5,7 @@ import yaml
 from osdc.clients.kube import kinds
 from osdc.model import names
 from osdc.model.errors import OsdcError
-from osdc.model.manifests import Manifest, dig
+from osdc.model.kube.manifests import Manifest, dig
 from osdc.model.yaml_loader import SafeLoader
 from osdc.sandbox import marks
 from osdc.sandbox.jobs import Job

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from osdc.clients.kube import kinds
 from osdc.clients.kube.errors import KubeError
-from osdc.model.manifests import Manifest, dig
+from osdc.model.kube.manifests import Manifest, dig
 from osdc.sandbox.jobs import Job
 from osdc.sandbox.stand_ins import reading
 from osdc.sandbox.stand_ins.arc import builders, hooks

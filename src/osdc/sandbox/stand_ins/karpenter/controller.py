@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from osdc.clients.kube import kinds
-from osdc.model import names, pools
-from osdc.model.allocatable import MemoryModel
-from osdc.model.manifests import Manifest, dig
-from osdc.model.pools import Offer, Pool
-from osdc.model.resources import NOTHING
-from osdc.model.scheduling import PodShape
+from osdc.model import names
+from osdc.model.karpenter import pools
+from osdc.model.karpenter.allocatable import MemoryModel
+from osdc.model.karpenter.pools import Offering, Pool
+from osdc.model.kube.manifests import Manifest, dig
+from osdc.model.kube.resources import NOTHING
+from osdc.model.kube.scheduling import PodShape
 from osdc.sandbox import marks
 from osdc.sandbox.stand_ins import reading
 from osdc.sandbox.stand_ins.karpenter import machines, provisioning
@@ -169,18 +170,18 @@ class Karpenter:
                     provisioning.room_on(node, by_node[name], machine, daemons, world.obstacles)
                 )
         ranked = sorted((u.pool for u in self._usable.values()), key=lambda p: (-p.weight, p.name))
-        offers = [
+        offerings = [
             (offer, machines.capacity(offer, memory.real(offer.instance)))
-            for offer in pools.offers(ranked, [shape for shape, _ in daemons], memory)
+            for offer in pools.offerings(ranked, [shape for shape, _ in daemons], memory)
         ]
-        plan = provisioning.plan(pending, rooms, offers, provisioning.Usage(fleet))
+        plan = provisioning.plan(pending, rooms, offerings, provisioning.Usage(fleet))
         world.obstacles.update(plan.obstacles)
         for offer in plan.launches:
             self._launch(offer, memory)
         self._explain(plan.refused)
         return plan.awaited
 
-    def _launch(self, offer: Offer, memory: MemoryModel) -> None:
+    def _launch(self, offer: Offering, memory: MemoryModel) -> None:
         world, name = self._world, offer.pool.name
         node_pool = world.get(kinds.NODE_POOL, name)
         assert node_pool

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Sequence
 
-from osdc.model import pools, times
-from osdc.model.manifests import Manifest, dig
-from osdc.model.pools import Pool
-from osdc.model.taints import Taint
+from osdc.model.karpenter import pools
+from osdc.model.karpenter.pools import Pool
+from osdc.model.kube import times
+from osdc.model.kube.manifests import Manifest, dig
+from osdc.model.kube.taints import Taint
 from osdc.sandbox.stand_ins import cron, reading
 from osdc.sandbox.stand_ins.karpenter import machines
 from osdc.sandbox.stand_ins.karpenter.machines import Machine

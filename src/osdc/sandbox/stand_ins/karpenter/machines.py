@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from osdc.clients.kube import kinds
-from osdc.model import names, pools, selectors
-from osdc.model.manifests import Manifest, dig
-from osdc.model.pools import Offer
-from osdc.model.resources import Resources
-from osdc.model.taints import Taint
+from osdc.model import names
+from osdc.model.karpenter import pools
+from osdc.model.karpenter.pools import Offering
+from osdc.model.kube import selectors
+from osdc.model.kube.manifests import Manifest, dig
+from osdc.model.kube.resources import Resources
+from osdc.model.kube.taints import Taint
 from osdc.modules import objects
 from osdc.sandbox.stand_ins import reading
 
@@ -90,13 +92,13 @@ def drifted(claim: Manifest, node_pool: Manifest, current: dict[str, str]) -> bo
     return bool(unmet) or not current.items() <= reading.annotations(claim).items()
 
 
-def capacity(offer: Offer, memory: int) -> Resources:
+def capacity(offer: Offering, memory: int) -> Resources:
     instance = offer.instance
     disk = offer.pool.disk(instance)
     return Resources(instance.vcpu * 1000, memory, disk, instance.nvidia_gpus, instance.max_pods)
 
 
-def new_claim(offer: Offer, node_pool: Manifest, digests: dict[str, str]) -> Manifest:
+def new_claim(offer: Offering, node_pool: Manifest, digests: dict[str, str]) -> Manifest:
     template = node_pool["spec"]["template"]
     metadata = {
         "generateName": f"{offer.pool.name[:_LONGEST_PREFIX].rstrip('.')}-",

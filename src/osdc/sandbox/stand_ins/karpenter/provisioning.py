@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from osdc.model import resources, scheduling, wording
-from osdc.model.manifests import Manifest, dig
-from osdc.model.pools import Offer
-from osdc.model.resources import NOTHING, Resources
-from osdc.model.scheduling import NodeShape, PodShape
+from osdc.model import wording
+from osdc.model.karpenter.pools import Offering
+from osdc.model.kube import resources, scheduling
+from osdc.model.kube.manifests import Manifest, dig
+from osdc.model.kube.resources import NOTHING, Resources
+from osdc.model.kube.scheduling import NodeShape, PodShape
 from osdc.sandbox.stand_ins import reading
 from osdc.sandbox.stand_ins.daemons import taints_cleared_by
 from osdc.sandbox.stand_ins.karpenter.machines import UNREGISTERED, Machine
@@ -29,7 +30,7 @@ class Room:
 
 @dataclass
 class Plan:
-    launches: list[Offer] = field(default_factory=list)
+    launches: list[Offering] = field(default_factory=list)
     awaited: set[str] = field(default_factory=set)
     """The nodes that pending pods count on."""
     obstacles: dict[str, Obstacle] = field(default_factory=dict)
@@ -103,7 +104,7 @@ class Usage:
         self.nodes[pool] += 1
         self.amounts[pool] = self.amounts.get(pool, NOTHING).plus(size)
 
-    def allows(self, offer: Offer, size: Resources) -> bool:
+    def allows(self, offer: Offering, size: Resources) -> bool:
         pool, limits = offer.pool.name, offer.pool.limits
         after = self.amounts.get(pool, NOTHING).plus(size)
         amounts = Resources.parse({name: limits[name] for name in limits if name != "nodes"})
@@ -112,11 +113,11 @@ class Usage:
         return not exceeded and ("nodes" not in limits or self.nodes[pool] < int(limits["nodes"]))
 
 
-def _refusal(pod: PodShape, offers: Sequence[Offer], usage: Usage) -> Obstacle:
-    if full := [offer.pool.name for offer in offers if not offer.why_not(pod)]:
+def _refusal(pod: PodShape, offerings: Sequence[Offering], usage: Usage) -> Obstacle:
+    if full := [offer.pool.name for offer in offerings if not offer.why_not(pod)]:
         text = f"the limits of {wording.listing(full)} allow no further node"
         return Obstacle(text, lasting=not any(usage.nodes[pool] for pool in full))
-    if allowed := [offer for offer in offers if not scheduling.mismatch(pod, offer.node)]:
+    if allowed := [offer for offer in offerings if not scheduling.mismatch(pod, offer.node)]:
         largest = max(allowed, key=lambda offer: offer.free)
         return Obstacle(f"no pool fits: on {largest.pool.name} it {largest.why_not(pod)}")
     wanted = [f"{t.key}={t.value}" for t in pod.tolerations if t.value]
@@ -133,7 +134,7 @@ def _passed_over(pod: Manifest) -> Obstacle:
 def plan(
     pending: Sequence[Manifest],
     rooms: list[Room],
-    offers: Sequence[tuple[Offer, Resources]],
+    offerings: Sequence[tuple[Offering, Resources]],
     usage: Usage,
 ) -> Plan:
     """Pack the pods, largest first. `offers` come heaviest pool first, each with its capacity."""
@@ -141,7 +142,7 @@ def plan(
     shapes = [(PodShape.parse(pod["spec"]), pod) for pod in pending]
     for shape, pod in sorted(shapes, key=lambda pair: pair[0].requests, reverse=True):
         room = next((r for r in rooms if not scheduling.why_not(shape, r.node, r.used)), None)
-        for offer, size in () if room else offers:
+        for offer, size in () if room else offerings:
             if not offer.why_not(shape) and usage.allows(offer, size):
                 room = Room(offer.node._replace(allocatable=offer.free))
                 rooms.append(room)
@@ -154,5 +155,5 @@ def plan(
             result.obstacles[reading.uid(pod)] = room.obstacle or _passed_over(pod)
         else:
             result.refused.append(pod)
-            result.obstacles[reading.uid(pod)] = _refusal(shape, [o for o, _ in offers], usage)
+            result.obstacles[reading.uid(pod)] = _refusal(shape, [o for o, _ in offerings], usage)
     return result

@@ -1,0 +1,1 @@
+"""The AWS side of a cluster: OpenTofu roots and their state, preflight and destroy."""

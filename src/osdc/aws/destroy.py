@@ -1,0 +1,169 @@
+"""Destroy a cluster. Every step finds out what is left, so a rerun finishes the job."""
+
+import os
+from collections.abc import Sequence
+
+import click
+
+from osdc.aws import preflight, roots, state, wheel_bucket
+from osdc.aws.state import State
+from osdc.cli import terminal
+from osdc.clients import variables
+from osdc.clients.aws import eks
+from osdc.clients.aws.api import Service
+from osdc.clients.kube import kinds
+from osdc.clients.kube.errors import KindMissing, KubeError
+from osdc.cluster import target
+from osdc.config.project import Cluster, Project
+from osdc.model import progress, wording
+from osdc.model.errors import OsdcError
+from osdc.model.findings import FindingsError
+from osdc.modules.actions import TofuRoot
+from osdc.project import tofu_roots
+
+_ALIVE = ["pending", "running", "stopping", "stopped"]
+_TERMINATION_SECONDS = 30 * 60  # Bare metal takes up to 20 minutes.
+_BATCH = 500
+
+
+def _refuse_node_claims(access: target.Access, project: Project, cluster: Cluster) -> None:
+    try:
+        with target.connect(access, project, cluster.id) as reached:
+            claims = reached.client.list_metadata(kinds.NODE_CLAIM)
+    except KindMissing:
+        return
+    except KubeError as error:
+        raise OsdcError(
+            f"cannot tell whether {cluster.id} still has nodes: {error}\n"
+            "If its API server is lost for good, pass --unreachable; running jobs then die"
+        ) from error
+    if claims:
+        raise OsdcError(
+            f"{cluster.id} still has {wording.count(len(claims), 'NodeClaim')} "
+            f"({wording.listing(claim['name'] for claim in claims)}); nothing was destroyed. "
+            f"Run `osdc drain-runners {cluster.id}`, then `osdc remove-module {cluster.id} MODULE` "
+            "for each module that has NodePools, and wait for the nodes to go"
+        )
+
+
+def _filled_buckets(cluster: Cluster, base: State) -> list[str]:
+    s3 = Service("s3", cluster.region)
+    names = [bucket.attributes["id"] for bucket in base.resources("aws_s3_bucket")]
+    pages = {n: s3.find("list_objects_v2", "NoSuchBucket", Bucket=n, MaxKeys=1) for n in names}
+    return [name for name, page in pages.items() if page and page["KeyCount"]]
+
+
+def _empty(cluster: Cluster, bucket: str) -> None:
+    s3 = Service("s3", cluster.region)
+    progress.say(f"Emptying the bucket {bucket}")
+    while page := s3.call("list_objects_v2", Bucket=bucket).get("Contents"):
+        batch = {"Objects": [{"Key": item["Key"]} for item in page], "Quiet": True}
+        for error in s3.call("delete_objects", Bucket=bucket, Delete=batch).get("Errors", ()):
+            raise OsdcError(f"cannot delete s3://{bucket}/{error['Key']}: {error['Message']}")
+
+
+def _leftover_instances(cluster: Cluster, states: Sequence[str] = _ALIVE) -> list[str]:
+    filters = [
+        {"Name": "tag:eks:eks-cluster-name", "Values": [cluster.name]},
+        {"Name": "instance-state-name", "Values": states},
+    ]
+    path = "Reservations[].Instances[].InstanceId"
+    return Service("ec2", cluster.region).items("describe_instances", path, Filters=filters)
+
+
+def _sweep(cluster: Cluster) -> list[str]:
+    """Terminate what Karpenter launched. It would keep reservations, and pin the subnets."""
+    ec2 = Service("ec2", cluster.region)
+    instances = _leftover_instances(cluster, [*_ALIVE, "shutting-down"])
+    batches = [instances[start : start + _BATCH] for start in range(0, len(instances), _BATCH)]
+    for batch in batches:
+        progress.say(f"Terminating {wording.listing(batch)}")
+        ec2.call("terminate_instances", InstanceIds=batch)
+    for batch in batches:
+        ec2.wait("instance_terminated", _TERMINATION_SECONDS, InstanceIds=batch)
+    return instances
+
+
+def _leftover_volumes(cluster: Cluster) -> list[str]:
+    filters = [
+        {"Name": f"tag:kubernetes.io/cluster/{cluster.name}", "Values": ["owned"]},
+        {"Name": "status", "Values": ["available"]},
+    ]
+    ec2 = Service("ec2", cluster.region)
+    return ec2.items("describe_volumes", "Volumes[].VolumeId", Filters=filters)
+
+
+def _warn_of_unlisted_roots(cluster: Cluster, listed: Sequence[TofuRoot]) -> None:
+    known = {wheel_bucket.ROOT_NAME, *(root.name for root in listed)}
+    stored = {key.split("/")[1] for key in tofu_roots.store_of(cluster).keys(f"{cluster.id}/")}
+    for name in sorted(stored - known):
+        if not state.read(cluster, name).is_empty:
+            progress.warn(
+                f"the module {name} is not listed, so its AWS resources stay and may hold the VPC; "
+                f"`osdc remove-module {cluster.id} {name}` destroys them"
+            )
+
+
+def _require_typed(phrase: str, purpose: str, variable: str, *, preset: bool) -> None:
+    if preset:
+        return
+    if not terminal.interactive():
+        raise OsdcError(f"no terminal on which to type {phrase!r}; set {variable}")
+    answer = click.prompt(f"Type {phrase!r} to {purpose}", default="", show_default=False, err=True)
+    if answer.strip() != phrase:
+        raise OsdcError(f"that is not {phrase!r}; nothing was destroyed")
+
+
+def _confirm(cluster: Cluster) -> None:
+    """Ask both questions first, so that a no leaves the cluster whole."""
+    answer = variables.preset_answer("OSDC_CONFIRM")
+    if answer == "no":
+        raise OsdcError("OSDC_CONFIRM is no; nothing was destroyed")
+    _require_typed(cluster.id, "destroy its modules", "OSDC_CONFIRM=yes", preset=answer == "yes")
+    _require_typed(
+        f"destroy {cluster.id}",
+        "destroy the cluster and its VPC",
+        "OSDC_CONFIRM_BASE=destroy",
+        preset=os.environ.get("OSDC_CONFIRM_BASE") == "destroy",
+    )
+
+
+def destroy(
+    access: target.Access, project: Project, cluster: Cluster, *, unreachable: bool, empty: bool
+) -> dict[str, list[str]]:
+    """Return the roots destroyed, the instances terminated and the volumes left."""
+    if problems := preflight.check_access(cluster):
+        raise FindingsError(problems)
+    base, *modules = listed = roots.roots_of(project, cluster)
+    states = {root.name: roots.destroyable_state(cluster, root) for root in reversed(listed)}
+    live = eks.describe_cluster(cluster.name, cluster.region)
+    recorded = [r.attributes["name"] for r in states[base.name].resources("aws_eks_cluster")]
+    if (live or recorded) and recorded != [cluster.name]:
+        # The sweep goes by name, and would take another cluster's nodes.
+        raise OsdcError(
+            f"the EKS cluster {cluster.name} is not in the state of {cluster.id}; "
+            "nothing was destroyed. Check cluster_name and state_bucket"
+        )
+    if live and live["status"] not in {"DELETING", "FAILED"} and not unreachable:
+        _refuse_node_claims(access, project, cluster)
+    filled = _filled_buckets(cluster, states[base.name])
+    if filled and not empty:
+        raise OsdcError(
+            f"Harbor's bucket {filled[0]} holds images; nothing was destroyed. "
+            "Pass --empty-harbor-bucket to delete them for good"
+        )
+    progress.show(f"This destroys {cluster.id}, the cluster {cluster.name} in {cluster.region}:")
+    for name, current in states.items():
+        progress.show(f"  {name}: {wording.count(len(list(current.resources())), 'resource')}")
+    progress.show(f"  {wording.count(len(_leftover_instances(cluster)), 'leftover instance')}")
+    _warn_of_unlisted_roots(cluster, listed)
+    _confirm(cluster)
+
+    destroyed = [r.name for r in reversed(modules) if roots.destroy_root(project, cluster, r)]
+    terminated = _sweep(cluster)
+    for bucket in filled:
+        _empty(cluster, bucket)
+    if roots.destroy_root(project, cluster, base):
+        destroyed.append(base.name)
+        terminated += _sweep(cluster)
+    return {"roots": destroyed, "instances": terminated, "volumes_left": _leftover_volumes(cluster)}

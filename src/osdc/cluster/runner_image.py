@@ -1,0 +1,143 @@
+"""Lock the runner image per commit, so that deploying a commit twice gives the same image."""
+
+import hashlib
+import json
+import os
+import time
+from typing import NamedTuple
+
+from osdc.clients import git, github
+from osdc.clients.crane import Crane
+from osdc.clients.kube import kinds
+from osdc.clients.kube.client import KubeClient
+from osdc.clients.kube.errors import KubeError
+from osdc.cluster import records, target
+from osdc.config.project import Cluster, Project
+from osdc.model import names
+from osdc.model.errors import OsdcError
+from osdc.model.kube import times
+from osdc.model.kube.manifests import Manifest, dig
+from osdc.modules import objects
+from osdc.modules.arc.settings import ArcSettings
+from osdc.modules.arc_runners.module import RUNNER_REPOSITORY
+from osdc.modules.artifacts.settings import ArtifactSettings
+from osdc.modules.facts import RUNNER_IMAGE, Facts
+
+LOCK = "arc-runner-version-lock"
+
+_FILE = "history.json"
+_LABELS = {
+    "app.kubernetes.io/managed-by": "osdc-deploy-log",
+    "osdc.io/lock-kind": "arc-runner-version",
+}
+_ENTRIES_KEPT = 20
+_ATTEMPTS = 5
+_ESCAPE = "to deploy without it, set arc.runner_image_tag"
+
+
+class Locked(NamedTuple):
+    osdc_sha: str
+    tag: str
+    digest: str
+    resolved_at: str = ""
+
+    @property
+    def image(self) -> str:
+        return f"{RUNNER_REPOSITORY}:{self.tag}@{self.digest}"
+
+
+def commit_of(project: Project) -> str:
+    """Outside git, the clusters file's content stands in for the commit."""
+    return (
+        git.last_commit_touching(project.root)
+        or hashlib.sha1(project.clusters_file.read_bytes()).hexdigest()
+    )
+
+
+def _read(client: KubeClient) -> tuple[Manifest | None, list[Locked]]:
+    lock = client.get(kinds.CONFIG_MAP, LOCK, names.SYSTEM_NAMESPACE)
+    try:
+        entries = json.loads(dig(lock, "data", _FILE) or "[]")
+        return lock, [
+            Locked(e["osdc_sha"], e["tag"], e["digest"], e.get("resolved_at", "")) for e in entries
+        ]
+    except (KeyError, TypeError, ValueError) as error:
+        where = f"{_FILE} of the ConfigMap {names.SYSTEM_NAMESPACE}/{LOCK}"
+        raise OsdcError(f"{where} is damaged ({error!r}); mend it, or {_ESCAPE}") from error
+
+
+def history(client: KubeClient) -> list[Locked]:
+    """Return the lock's entries, newest first."""
+    return _read(client)[1]
+
+
+def _of_commit(entries: list[Locked], commit: str) -> Locked | None:
+    return next((entry for entry in entries if entry.osdc_sha == commit), None)
+
+
+def read_only() -> bool:
+    return os.environ.get("OSDC_RESOLVER_READONLY", "") not in {"", "0"}
+
+
+def choose(client: KubeClient, cluster: Cluster, commit: str) -> Locked:
+    """Return the commit's entry, or else one for GitHub's newest release. Writes nothing."""
+    entries = history(client)
+    if locked := _of_commit(entries, commit):
+        return locked
+    if read_only():
+        if not entries:
+            raise OsdcError("OSDC_RESOLVER_READONLY is set, but no runner image is locked yet")
+        return entries[0]
+    repository = cluster.settings(ArtifactSettings).runner_image_mirror or RUNNER_REPOSITORY
+    try:
+        tag = github.latest_release("actions/runner").removeprefix("v")
+        digest = Crane().digest(f"{repository}:{tag}")
+    except OsdcError as error:
+        raise OsdcError(f"cannot resolve the runner image: {error}; {_ESCAPE}") from error
+    if digest is None:
+        raise OsdcError(
+            f"the newest runner image, {repository}:{tag}, is not published yet; {_ESCAPE}"
+        )
+    return Locked(commit, tag, digest, times.timestamp(time.time()))
+
+
+def record(client: KubeClient, chosen: Locked) -> Locked:
+    """Add an entry to the lock, and return the one that holds: a rival's, if that came first."""
+    for _ in range(_ATTEMPTS):
+        lock, entries = _read(client)
+        if locked := _of_commit(entries, chosen.osdc_sha):
+            return locked
+        data = {
+            _FILE: json.dumps(
+                [entry._asdict() for entry in [chosen, *entries][:_ENTRIES_KEPT]], indent=2
+            )
+        }
+        try:
+            if lock:
+                client.replace({**lock, "data": {**lock.get("data", {}), **data}})
+            else:
+                client.create(
+                    objects.manifest(
+                        "v1", "ConfigMap", LOCK, names.SYSTEM_NAMESPACE, labels=_LABELS, data=data
+                    )
+                )
+        except KubeError as error:
+            if error.status != 409:
+                raise
+        else:
+            return chosen
+    raise OsdcError(
+        f"others kept writing the ConfigMap {LOCK}, {_ATTEMPTS} times in a row; run again"
+    )
+
+
+def as_facts(project: Project, cluster: Cluster, access: target.Access) -> Facts:
+    """Return the runner image alone. A pinned tag, or a sandbox, needs no cluster."""
+    if access.sandbox or cluster.settings(ArcSettings).runner_image_tag:
+        return Facts(use_samples=access.sandbox)
+    with target.connect(access, project, cluster.id) as reached:
+        chosen = choose(reached.client, cluster, commit_of(project))
+        if not read_only():
+            records.ensure_namespace(reached.client)
+            chosen = record(reached.client, chosen)
+    return Facts({RUNNER_IMAGE.name: chosen.image})

@@ -1,0 +1,161 @@
+"""A cluster's state, each list read once and all of them side by side."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import cached_property
+from threading import Lock
+from typing import Any, Generic, TypeVar, overload
+
+from osdc.clients.kube import kinds
+from osdc.clients.kube.client import KubeClient
+from osdc.clients.kube.errors import KindMissing
+from osdc.clients.kube.kinds import Kind
+from osdc.clients.parallel import in_background
+from osdc.model import names
+from osdc.model.arc.runners import Runner
+from osdc.model.errors import OsdcError
+from osdc.model.findings import Finding
+from osdc.model.karpenter.claims import NodeClaim
+from osdc.model.kube import resources
+from osdc.model.kube.manifests import Manifest, by_name
+from osdc.model.kube.nodes import Node
+from osdc.model.kube.pods import SCALE_SET_LABEL, Pod
+from osdc.model.kube.resources import Resources
+from osdc.model.kube.views import Event, Named
+
+T = TypeVar("T")
+
+
+class Listing(Generic[T]):
+    """A list of a snapshot. If its read failed, each use of it raises that error."""
+
+    def __init__(self, shape: type[T], kind: Kind, namespace: str = "", fields: str = "") -> None:
+        self._fields = fields
+        self._shape = shape
+        self._kind = kind
+        self._namespace = namespace
+
+    def read(self, client: KubeClient) -> list[T]:
+        # Where a CRD is not installed, there can be no object of its kind.
+        with suppress(KindMissing):
+            return client.list_as(self._shape, self._kind, self._namespace, fields=self._fields)
+        return []
+
+    @overload
+    def __get__(self, snapshot: None, _owner: type) -> "Listing[T]": ...
+    @overload
+    def __get__(self, snapshot: "Snapshot", _owner: type) -> list[T]: ...
+    def __get__(self, snapshot: "Snapshot | None", _owner: type) -> "Listing[T] | list[T]":
+        return self if snapshot is None else snapshot.start(self).result()
+
+
+class Snapshot:
+    pods = Listing(Pod, kinds.POD)
+    nodes = Listing(Node, kinds.NODE)
+    claims = Listing(NodeClaim, kinds.NODE_CLAIM)
+    runners = Listing(Runner, kinds.RUNNER, names.RUNNER_NAMESPACE)
+    claim_warnings = Listing(
+        Event, kinds.EVENT, fields="involvedObject.kind=NodeClaim,type=Warning"
+    )
+    controller_pods = Listing(Pod, kinds.POD, names.ARC_NAMESPACE)
+    pools = Listing(Manifest, kinds.NODE_POOL)
+    node_classes = Listing(Manifest, kinds.NODE_CLASS)
+    daemon_sets = Listing(Manifest, kinds.DAEMON_SET)
+    deployments = Listing(Manifest, kinds.DEPLOYMENT)
+    scale_sets = Listing(Manifest, kinds.SCALE_SET, names.RUNNER_NAMESPACE)
+    runner_sets = Listing(Manifest, kinds.RUNNER_SET, names.RUNNER_NAMESPACE)
+    listeners = Listing(Manifest, kinds.LISTENER, names.ARC_NAMESPACE)
+    hook_config_maps = Listing(Manifest, kinds.CONFIG_MAP, names.RUNNER_NAMESPACE)
+    runner_accounts = Listing(Named, kinds.SERVICE_ACCOUNT, names.RUNNER_NAMESPACE)
+    runner_roles = Listing(Named, kinds.ROLE, names.RUNNER_NAMESPACE)
+    runner_bindings = Listing(Named, kinds.ROLE_BINDING, names.RUNNER_NAMESPACE)
+    priority_classes = Listing(Named, kinds.PRIORITY_CLASS)
+
+    def __init__(self, client: KubeClient, *wanted: Listing[Any], now: float | None = None) -> None:
+        """Start reading the `wanted` lists. Any other is read when it is first used."""
+        self.client = client
+        self.now = now or time.time()
+        self._reads: dict[Listing[Any], Future[Any]] = {}
+        self._lock = Lock()
+        self._used: dict[str, Resources] = {}
+        for listing in wanted:
+            self.start(listing)
+
+    def start(self, listing: Listing[T]) -> "Future[list[T]]":
+        with self._lock:
+            if listing not in self._reads:
+                self._reads[listing] = in_background(lambda: listing.read(self.client))
+        return self._reads[listing]
+
+    @cached_property
+    def nodes_by_name(self) -> dict[str, Node]:
+        return {node.name: node for node in self.nodes}
+
+    @cached_property
+    def _pods_by_node(self) -> dict[str, list[Pod]]:
+        return grouped([pod for pod in self.pods if not pod.finished], lambda p: p.spec.node_name)
+
+    def pods_on(self, node: str) -> list[Pod]:
+        """Return the pods on a node that have not finished."""
+        return self._pods_by_node.get(node, []) if node else []
+
+    def used(self, node: str) -> Resources:
+        """Return what a node's pods request. Placeholders give way, so their room is free."""
+        if node not in self._used:
+            pods = (pod for pod in self.pods_on(node) if not pod.is_placeholder)
+            self._used[node] = resources.total(pod.requests for pod in pods)
+        return self._used[node]
+
+    @cached_property
+    def runner_pods(self) -> dict[str, Pod]:
+        return {pod.name: pod for pod in self.pods if pod.is_runner}
+
+    @cached_property
+    def _runner_pods_by_scale_set(self) -> dict[str, list[Pod]]:
+        live = [pod for pod in self.runner_pods.values() if not pod.finished]
+        live.sort(key=lambda pod: pod.metadata.creation_timestamp)
+        return grouped(live, lambda pod: pod.scale_set)
+
+    def runner_pods_of(self, scale_set: str) -> list[Pod]:
+        """Return a scale set's runner pods that have not finished, the oldest first."""
+        return self._runner_pods_by_scale_set.get(scale_set, [])
+
+    @cached_property
+    def _runners_by_scale_set(self) -> dict[str, list[Runner]]:
+        return grouped(self.runners, lambda r: r.metadata.labels.get(SCALE_SET_LABEL, ""))
+
+    def runners_of(self, scale_set: str) -> list[Runner]:
+        return self._runners_by_scale_set.get(scale_set, [])
+
+    @cached_property
+    def job_pods(self) -> dict[str, list[Pod]]:
+        """Return the pods that do jobs' work, by the name of their runner pod."""
+        return grouped([p for p in self.pods if p.runner and not p.is_runner], lambda p: p.runner)
+
+    @cached_property
+    def _jobs(self) -> dict[str, str]:
+        return {runner.name: runner.job for runner in self.runners}
+
+    def describe(self, pod: Pod) -> str:
+        """Name a pod, and the job that it works for."""
+        job = self._jobs.get(pod.runner)
+        return f"{pod.name} ({job})" if job else pod.name
+
+    def deployment(self, namespace: str, name: str) -> Manifest | None:
+        in_namespace = [d for d in self.deployments if d["metadata"]["namespace"] == namespace]
+        return by_name(in_namespace).get(name)
+
+
+def grouped(items: list[T], key: Callable[[T], str]) -> dict[str, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def unreadable(error: OsdcError) -> Finding:
+    fix = "restore access and run this again; what needs this read was not checked"
+    return Finding("unreadable", "error", str(error), fix)

@@ -1,0 +1,143 @@
+"""Reach a cluster. Each has a kubeconfig of its own; the user's current context is never used."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+
+from osdc.clients.kube import endpoint
+from osdc.clients.kube.client import KubeClient
+from osdc.cluster import guard, records
+from osdc.config.project import Cluster, Project
+from osdc.model.errors import OsdcError
+from osdc.modules.bundle import Bundle
+from osdc.modules.facts import Facts
+from osdc.sandbox.control_plane import ControlPlane
+
+if TYPE_CHECKING:
+    from osdc.sandbox.jobs import Job
+
+_FACTS = "osdc-facts"
+
+
+class Access(NamedTuple):
+    """How the user asked to reach the cluster."""
+
+    root: Path
+    sandbox: bool = False
+    kubeconfig: Path | None = None
+
+    @property
+    def through_eks(self) -> bool:
+        """Tell whether EKS names the endpoint, which settles what cluster it is."""
+        return not self.sandbox and self.kubeconfig is None
+
+
+@dataclass(frozen=True)
+class Target:
+    """Any cluster behind a kubeconfig. osdc applies objects to it, and expects no more of it."""
+
+    cluster_id: str
+    kubeconfig: Path
+    client: KubeClient
+
+    has_cloud: ClassVar[bool] = False
+    """AWS and GitHub stand behind it, so OpenTofu, Helm and real credentials apply."""
+    has_stand_ins: ClassVar[bool] = False
+    """Stand-ins play its charts and its cloud: they answer at once, and nodes cost nothing."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.client.close()
+
+    def lacks(self, needed: str) -> str:
+        """Say why work that needs AWS, GitHub or the like is skipped here, if it is."""
+        return "" if self.has_cloud else f"that needs {needed} and this is not an EKS cluster"
+
+    def facts(self) -> Facts:
+        """Return the facts of the last deploy. The cluster keeps them, so this needs no AWS."""
+        record = records.read(self.client, _FACTS) or {}
+        return Facts(record.get("facts", {}), use_samples=self.has_stand_ins)
+
+    def record_facts(self, facts: Facts) -> None:
+        if self.facts().known != facts.known:
+            records.write(self.client, "facts", _FACTS, {"facts": dict(facts.known)})
+
+    def complete(self, bundle: Bundle) -> Bundle:
+        """Return a render as this cluster gets it."""
+        return bundle
+
+    def prepare(self, cluster: Cluster, root: Path) -> None:
+        """Supply what a deploy expects to find."""
+
+    def queued_jobs(self) -> "list[Job]":
+        """Return the jobs that wait at GitHub, oldest first, as far as they can be seen."""
+        return []
+
+
+class Eks(Target):
+    has_cloud = True
+
+
+class Sandbox(Target):
+    has_stand_ins = True
+
+    def complete(self, bundle: Bundle) -> Bundle:
+        from osdc.cluster import stand_ins
+
+        return stand_ins.with_stand_ins(bundle)
+
+    def prepare(self, cluster: Cluster, root: Path) -> None:
+        from osdc.cluster import stand_ins
+
+        stand_ins.create_base_nodes(self.client, cluster)
+        stand_ins.supply_real_node(self.client, root)
+
+    def queued_jobs(self) -> "list[Job]":
+        from osdc.sandbox import jobs
+
+        return [job for job in jobs.read(self.client) if job.state in {"queued", "preparing"}]
+
+
+def given_kubeconfig(access: Access) -> Path | None:
+    """Return the file that `--sandbox` or `--kubeconfig` stands for."""
+    if not access.sandbox:
+        return access.kubeconfig
+    plane = ControlPlane(access.root)
+    plane.require_running()
+    return plane.kubeconfig
+
+
+def is_eks(access: Access) -> bool:
+    if access.kubeconfig is None:
+        return not access.sandbox
+    return endpoint.from_kubeconfig(access.kubeconfig).is_eks
+
+
+def reach(access: Access, project: Project, cluster_id: str) -> Target:
+    """Open a client without asking which cluster answers. Only a deploy needs this."""
+    kubeconfig = given_kubeconfig(access)
+    if kubeconfig is None:
+        from osdc.cluster import eks_access
+
+        kubeconfig = eks_access.kubeconfig_for(project, cluster_id)
+    elif project.sources:
+        # With a kubeconfig in hand, even a clusters file that does not parse is no obstacle.
+        project.source(cluster_id)
+    kind = Sandbox if access.sandbox else Eks if is_eks(access) else Target
+    return kind(cluster_id, kubeconfig, KubeClient.from_kubeconfig(kubeconfig))
+
+
+def connect(access: Access, project: Project, cluster_id: str) -> Target:
+    """Open a client, and refuse a cluster that belongs to another id.
+
+    Works on a project with errors: it needs only the cluster's name and region.
+    """
+    target = reach(access, project, cluster_id)
+    try:
+        guard.verify(target.client, cluster_id, vouched_for=access.through_eks)
+    except OsdcError:
+        target.client.close()
+        raise
+    return target

@@ -1,0 +1,57 @@
+"""Pods that never come to exist, because the API server would refuse them."""
+
+from collections.abc import Iterator
+
+from osdc.diagnose.case import Case
+from osdc.model import names, wording
+from osdc.model.arc import chart
+from osdc.model.findings import Finding
+from osdc.model.kube import times
+from osdc.model.kube.manifests import Manifest
+from osdc.modules.arc import access
+
+_POD_SECONDS = 120
+
+
+def missing_references(case: Case, what: str, spec: Manifest) -> Iterator[Finding]:
+    """Find what a pod template names and the cluster lacks."""
+    for kind, name, live in (
+        ("ServiceAccount", spec.get("serviceAccountName"), case.snapshot.runner_accounts),
+        ("PriorityClass", spec.get("priorityClassName"), case.snapshot.priority_classes),
+    ):
+        if name and all(found.name != name for found in live):
+            message = f"no {what} can be created: its {kind} {name} is missing"
+            yield Finding("pod-refused", "error", message, case.redeploy())
+
+
+def missing_rights(case: Case, runner_spec: Manifest) -> Iterator[Finding]:
+    """Find the loss of the role with which our runners create their job pods."""
+    name = access.RUNNER_ACCOUNT
+    if runner_spec.get("serviceAccountName") != name:
+        return
+    snapshot = case.snapshot
+    for kind, live in (("Role", snapshot.runner_roles), ("RoleBinding", snapshot.runner_bindings)):
+        if all(found.name != name for found in live):
+            message = f"no job pod can be created: the runners' {kind} {name} is missing"
+            yield Finding("pod-refused", "error", message, case.redeploy())
+
+
+def runners_without_pods(case: Case, scale_set: str) -> Iterator[Finding]:
+    late = [
+        runner
+        for runner in case.snapshot.runners_of(scale_set)
+        # ARC gives a runner a phase only once it has had a pod.
+        if not runner.status.phase
+        and not runner.metadata.deletion_timestamp
+        and runner.name not in case.snapshot.runner_pods
+        and runner.metadata.age(case.now) > _POD_SECONDS
+    ]
+    if late:
+        age = times.readable_duration(max(runner.metadata.age(case.now) for runner in late))
+        yield Finding(
+            "runner-without-pod",
+            "error",
+            f"{scale_set} has {wording.count(len(late), 'runner')} with no pod, for up to {age}",
+            f"kubectl -n {names.ARC_NAMESPACE} logs deployment/{chart.CONTROLLER} names the cause; "
+            f"suspect a ResourceQuota or admission policy in {names.RUNNER_NAMESPACE}, or GitHub",
+        )

@@ -1,0 +1,137 @@
+"""`osdc doctor`: find what has gone wrong unseen."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from osdc.clients.parallel import in_background
+from osdc.cluster import arc_faults
+from osdc.cluster.snapshot import Snapshot, grouped
+from osdc.cluster.target import Target
+from osdc.config.project import Project
+from osdc.diagnose import (
+    finalizers,
+    job_path,
+    launching,
+    node_checks,
+    service_checks,
+    state_checks,
+    taint_checks,
+    why,
+)
+from osdc.diagnose.case import Case, guarded
+from osdc.model.arc import scale_sets
+from osdc.model.findings import SEVERITIES, Finding
+from osdc.model.kube.manifests import being_deleted, by_name
+
+Check = Callable[[Case], Iterable[Finding]]
+
+# Checks of the whole cluster report these once, where a job's path would repeat them.
+_CLUSTER_WIDE = {
+    "startup-taint-without-remover",
+    "startup-taint-stuck",
+    "stale-refresh-taint",
+    "karpenter-down",
+}
+_CLOSED = {
+    "scale-set-drained": "drained, with a cap of 0 that the configuration does not ask for",
+    "runners-paused": "closed by pause_runners",
+}
+
+
+def _has(case: Case, module: str, live: object) -> bool:
+    return bool(live) or (case.cluster is not None and module in case.cluster.modules)
+
+
+def _arc(case: Case) -> Iterator[Finding]:
+    if _has(case, "arc", case.snapshot.scale_sets):
+        yield from (drift.finding(case.id) for drift in arc_faults.detect(case.snapshot))
+
+
+def _karpenter(case: Case) -> Iterator[Finding]:
+    if _has(case, "karpenter", case.snapshot.pools):
+        yield from launching.karpenter_faults(case)
+
+
+def _taints(case: Case) -> Iterator[Finding]:
+    nodes = case.snapshot.nodes
+    yield from taint_checks.refresh_taints(case, nodes)
+    yield from taint_checks.never_cleared(case, case.pools.values(), nodes)
+    yield from taint_checks.not_cleared_yet(case, nodes)
+
+
+def _still_wanted(case: Case, name: str) -> Iterator[Finding]:
+    if defined := case.defined.get(name):
+        yield Finding(
+            "scale-set-missing",
+            "warning",
+            f"the scale set {name} is defined, but is being deleted and takes no job",
+            f"once its jobs have ended and it is gone: {case.redeploy(defined.module)}",
+            defined.runner.origin("name"),
+        )
+
+
+def _job_paths(case: Case) -> Iterator[Finding]:
+    closed = []
+    for name, scale_set in by_name(case.snapshot.scale_sets).items():
+        if being_deleted(scale_set):
+            yield from _still_wanted(case, name)
+            continue
+        yield from job_path.credential(case, scale_set)
+        yield from job_path.failed_runners(case, name, scale_set)
+        if scale_sets.live_cap(scale_set) == 0:
+            closed.append(replace(job_path.closed(case, name), subject=name))
+            if closed[-1].rule == "runner-excluded":
+                continue
+        elif isinstance(at_cap := next(job_path.cap(case, name, scale_set)), Finding):
+            yield at_cap
+        for stage in (job_path.runner_stage, job_path.job_stage):
+            for step in stage(case, name, scale_set):
+                if isinstance(step, Finding) and step.severity != "note":
+                    yield from () if step.rule in _CLUSTER_WIDE else (step,)
+    for rule, found in grouped(closed, lambda finding: finding.rule).items():
+        if rule in _CLOSED:
+            sets = taint_checks.named("scale set", [finding.subject for finding in found])
+            severity = "note" if rule == "runners-paused" else found[0].severity
+            yield replace(found[0], severity=severity, message=f"{_CLOSED[rule]}: {sets}")
+
+
+CHECKS: tuple[Check, ...] = (
+    _arc,
+    _karpenter,
+    _taints,
+    _job_paths,
+    service_checks.compactor,
+    taint_checks.left_by_compactor,
+    state_checks.deploys,
+    state_checks.releases,
+    state_checks.unowned,
+    state_checks.differences,
+    finalizers.stuck_objects,
+    node_checks.held_by_pods,
+    node_checks.not_ready,
+    node_checks.memory,
+    node_checks.daemon_pods,
+    node_checks.service_pods,
+    service_checks.runner_version,
+    service_checks.reservations,
+)
+
+
+def _project(case: Case) -> Iterator[Finding]:
+    if case.bundle is None:
+        yield from case.faults
+        what = "unowned objects and differences from the configuration"
+        yield service_checks.skipped(what, "the project has errors")
+
+
+def examine(target: Target, project: Project, now: float | None = None) -> list[Finding]:
+    """Run every check, even if others cannot read what they need. The gravest come first."""
+    arc_faults.let_settle(target.client)
+    case = Case(target, project, Snapshot(target.client, *why.LISTINGS, now=now))
+    # The render is made once, here, while the lists arrive.
+    of_project = guarded(partial(_project, case))
+    running = [in_background(partial(guarded, partial(check, case))) for check in CHECKS]
+    found = [finding for check in running for finding in check.result()] + of_project
+    distinct = dict.fromkeys(replace(finding, clusters=(case.id,)) for finding in found)
+    return sorted(distinct, key=lambda finding: SEVERITIES.index(finding.severity))

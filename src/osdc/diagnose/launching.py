@@ -1,0 +1,132 @@
+"""Whether a pool can launch a node, and how its launches are going."""
+
+from collections.abc import Iterator
+
+from osdc.cluster import outages
+from osdc.diagnose.case import Case, class_of
+from osdc.model.findings import Finding
+from osdc.model.karpenter.claims import NodeClaim
+from osdc.model.karpenter.pools import Offering
+from osdc.model.kube import resources, times
+from osdc.model.kube.manifests import dig
+from osdc.model.kube.resources import Resources
+from osdc.modules.karpenter.module import NAMESPACE as KARPENTER_NAMESPACE
+
+_REGISTRATION_SECONDS = 10 * 60
+_RECENT_SECONDS = 10 * 60
+_LIMITED = {"cpu": "cpu", "memory": "memory", resources.GPU: "gpu", "nodes": "pods"}
+"""Per key of `spec.limits`, the field of `Resources` that counts it. `pods` counts nodes here."""
+
+
+def karpenter_faults(case: Case) -> Iterator[Finding]:
+    controller = case.snapshot.deployment(KARPENTER_NAMESPACE, "karpenter")
+    if not outages.serves(controller):
+        state, fix = case.outage(controller, case.redeploy("karpenter force"))
+        message = f"no node is launched: Karpenter's controller {state}"
+        yield Finding("karpenter-down", "error", message, fix)
+
+
+def _usage(case: Case, pool: str) -> Resources:
+    """Count as Karpenter does, and ourselves too, since its figures lag behind a launch."""
+    nodes = {n.name: n.status.capacity for n in case.snapshot.nodes if n.pool == pool}
+    coming = [c for c in case.snapshot.claims if c.pool == pool and c.status.node_name not in nodes]
+    capacities = [*nodes.values(), *(claim.status.capacity for claim in coming)]
+    counted = resources.total(map(Resources.parse, capacities))._replace(pods=len(capacities))
+    reported = dig(case.live_pools[pool], "status", "resources", default={})
+    return counted.at_least(Resources.parse({**reported, "pods": reported.get("nodes", 0)}))
+
+
+def _limit_reached(case: Case, offer: Offering) -> Finding | None:
+    pool, instance = offer.pool, offer.instance
+    if not pool.limits:
+        return None
+    used = _usage(case, pool.name)
+    allowed = Resources.parse({**pool.limits, "pods": pool.limits.get("nodes", 0)})
+    one_more = Resources(
+        instance.vcpu * 1000, offer.estimate.memory, 0, instance.nvidia_gpus, pods=1
+    )
+    for key, field in _LIMITED.items():
+        has, adds, limit = (getattr(amounts, field) for amounts in (used, one_more, allowed))
+        if key in pool.limits and has + adds > limit:
+            # A limit that is below one node is not doing its job: no wait will help.
+            never = adds > limit
+            has, adds, limit = (resources.readable(field, n) for n in (has, adds, limit))
+            return Finding(
+                "pool-at-limit",
+                "error" if never else "warning",
+                f"the pool {pool.name} is at its limit: it has {has} of {limit} {key}, "
+                f"and one more {instance.name} adds {adds}",
+                f"raise spec.limits.{key} (kubectl edit nodepool {pool.name}) "
+                f"and the setting behind it, if any{'' if never else '; or wait for jobs to end'}",
+                subject=pool.name,
+            )
+    return None
+
+
+def cannot_launch(case: Case, offer: Offering) -> Finding | None:
+    """Return what keeps a pool from even trying to launch this node."""
+    name = offer.pool.name
+    manifest = case.live_pools[name]
+    if (node_class := class_of(manifest)) not in case.node_classes:
+        message = f"the pool {name} launches nothing: its EC2NodeClass {node_class} is missing"
+        return Finding("node-class-missing", "error", message, case.redeploy(), subject=name)
+    for holder in (case.node_classes[node_class], manifest):
+        for condition in dig(holder, "status", "conditions", default=()):
+            if (condition["type"], condition["status"]) == ("Ready", "False"):
+                message = f"the pool {name} is not ready: {condition.get('message', '')}"
+                fix = f"kubectl describe ec2nodeclass {node_class}"
+                return Finding("pool-not-ready", "error", message, fix, subject=name)
+    return _limit_reached(case, offer)
+
+
+def coming(case: Case, pools: set[str]) -> list[NodeClaim]:
+    """Return the claims of these pools that have no ready node yet."""
+    nodes = case.snapshot.nodes_by_name
+    return [
+        claim
+        for claim in case.snapshot.claims
+        if claim.pool in pools
+        and not claim.metadata.deletion_timestamp
+        and claim.status.condition("Initialized").status != "True"
+        and not (claim.status.node_name in nodes and nodes[claim.status.node_name].ready)
+    ]
+
+
+def failed_launch(case: Case, claim: NodeClaim) -> Finding | None:
+    launched = claim.status.condition("Launched")
+    age = claim.metadata.age(case.now)
+    # Karpenter leaves the condition Unknown, with the error, while it tries again.
+    if launched.status == "False" or (
+        launched.status == "Unknown" and launched.reason not in {"", "AwaitingReconciliation"}
+    ):
+        return _launch_failure(claim.pool, claim.name, f"{launched.reason}: {launched.message}")
+    if age > _REGISTRATION_SECONDS:
+        return Finding(
+            "node-not-joining",
+            "error",
+            f"the NodeClaim {claim.name} has no ready node after {times.readable_duration(age)}",
+            "read the instance's console output; suspect its user data, AMI or node role",
+            subject=claim.pool,
+        )
+    return None
+
+
+def recent_failures(case: Case, pools: set[str]) -> Iterator[Finding]:
+    """Read events, since Karpenter at once deletes a claim for which EC2 has no capacity."""
+    for event in sorted(case.snapshot.claim_warnings, key=lambda event: event.age(case.now)):
+        claim = event.involved_object.name
+        pool = claim.rpartition("-")[0]
+        refused = event.reason in {"InsufficientCapacityError", "NodeClassNotReady"}
+        if refused and pool in pools and event.age(case.now) < _RECENT_SECONDS:
+            yield _launch_failure(pool, claim, f"{event.reason}: {event.message}")
+
+
+def _launch_failure(pool: str, claim: str, cause: str) -> Finding:
+    return Finding(
+        "launch-failed",
+        "error",
+        f"the pool {pool} could not launch the NodeClaim {claim} ({cause[:400]})",
+        "if EC2 lacks capacity, add another instance type to the fleet; "
+        "else see to the quota, reservation or permission that it names",
+        subject=pool,
+    )

@@ -1,0 +1,163 @@
+"""`osdc why`: follow a job's path, and name what is in its way, the first thing first."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from osdc.cluster import arc_faults
+from osdc.cluster.snapshot import Snapshot
+from osdc.cluster.target import Target
+from osdc.config.project import Project
+from osdc.diagnose import job_path
+from osdc.diagnose.case import Case, guarded
+from osdc.diagnose.placement import Step
+from osdc.model import names, wording
+from osdc.model.findings import SEVERITIES, Finding
+from osdc.model.kube.manifests import Manifest, being_deleted, by_name, dig
+from osdc.model.kube.pods import Pod
+
+LISTINGS = (
+    Snapshot.pods,
+    Snapshot.nodes,
+    Snapshot.runners,
+    Snapshot.claims,
+    Snapshot.pools,
+    Snapshot.node_classes,
+    Snapshot.daemon_sets,
+    Snapshot.hook_config_maps,
+    Snapshot.runner_accounts,
+    Snapshot.runner_roles,
+    Snapshot.runner_bindings,
+    Snapshot.priority_classes,
+    *arc_faults.LISTINGS,
+)
+
+_Stages = dict[str, Callable[[], Iterable[Step]]]
+
+
+class Stage(NamedTuple):
+    name: str
+    state: str
+    """`ok`, or the worst severity of its findings."""
+    detail: str
+
+
+class Answer(NamedTuple):
+    path: list[Stage]
+    findings: list[Finding]
+    """The gravest first, and among equals the first on the path."""
+
+
+def explain(target: Target, project: Project, subject: str, now: float | None = None) -> Answer:
+    """`subject` names a runner, a scale set or a pod."""
+    arc_faults.let_settle(target.client)
+    case = Case(target, project, Snapshot(target.client, *LISTINGS, now=now))
+    path, findings = [], []
+    for name, stage in _stages(case, subject).items():
+        steps = guarded(stage)
+        found = sorted((s for s in steps if isinstance(s, Finding)), key=_gravity)
+        clear = "; ".join(step for step in steps if isinstance(step, str))
+        if found:
+            path.append(Stage(name, found[0].severity, found[0].rule))
+        else:
+            path.append(Stage(name, "ok", clear))
+        findings += found
+    # These stop a deploy, not a job, but the answer may lack the definitions that they are in.
+    findings += [replace(fault, severity="warning") for fault in case.faults]
+    ordered = sorted(dict.fromkeys(findings), key=_gravity)
+    return Answer(path, [replace(finding, clusters=(case.id,)) for finding in ordered])
+
+
+def _gravity(finding: Finding) -> int:
+    return SEVERITIES.index(finding.severity)
+
+
+def _aliases(case: Case) -> dict[str, str]:
+    """Return the scale set behind each name that a runner goes by."""
+    aliases = {}
+    for name, scale_set in by_name(case.snapshot.scale_sets).items():
+        aliases[job_path.hook_config_map(scale_set).removeprefix("arc-runner-hook-") or name] = name
+    for name, defined in case.defined.items():
+        aliases |= dict.fromkeys((defined.runner.name, defined.label, name), name)
+    for name, scale_set in by_name(case.snapshot.scale_sets).items():
+        aliases |= {dig(scale_set, "spec", "runnerScaleSetName", default=name): name, name: name}
+    return aliases
+
+
+def _stages(case: Case, subject: str) -> _Stages:
+    aliases = _aliases(case)
+    if subject in aliases:
+        return _of_scale_set(case, aliases[subject])
+    wanted = subject.removeprefix("pod/")
+    pods = [pod for pod in case.snapshot.pods if wanted in (pod.name, pod.metadata.path)]
+    pods.sort(key=lambda pod: pod.metadata.namespace != names.RUNNER_NAMESPACE)
+    if pods:
+        return _of_pod(case, pods[0])
+    unknown = Finding(
+        "unknown-runner",
+        "error",
+        f"{case.id} has no runner, scale set or pod named {subject}",
+        wording.suggest(subject, sorted(aliases)),
+    )
+    return {"scale set": lambda: [unknown]}
+
+
+def _of_scale_set(case: Case, name: str) -> _Stages:
+    scale_set = by_name(case.snapshot.scale_sets).get(name)
+    if scale_set is None or being_deleted(scale_set):
+        defined = case.defined.get(name)
+        state = "is being deleted" if scale_set else "is defined, but missing from the cluster"
+        missing = Finding(
+            "scale-set-missing",
+            "error",
+            f"the scale set {name} {state}",
+            case.redeploy(defined.module if defined else ""),
+            defined.runner.origin("name") if defined else None,
+        )
+        return {"scale set": lambda: [missing]}
+    return {
+        "scale set": lambda: _identity(case, name, scale_set),
+        "cap": lambda: job_path.cap(case, name, scale_set),
+        "listener": lambda: _listener(case, name),
+        "runner pod": lambda: job_path.runner_stage(case, name, scale_set),
+        "job pod": lambda: job_path.job_stage(case, name, scale_set),
+    }
+
+
+def _identity(case: Case, name: str, scale_set: Manifest) -> Iterator[Step]:
+    spec = scale_set["spec"]
+    label, group = spec.get("runnerScaleSetName", name), spec.get("runnerGroup", "default")
+    yield f"runs-on: {label}, in the group {group} of {spec.get('githubConfigUrl')}"
+    defined = case.defined.get(name)
+    if defined and (label, group.lower()) != (defined.label, defined.group.lower()):
+        message = (
+            f"GitHub knows the scale set as {label} in the group {group}, "
+            f"but it is defined as {defined.label} in {defined.group}"
+        )
+        fix = case.redeploy(defined.module)
+        yield Finding("live-drift", "warning", message, fix, defined.runner.origin("name"))
+    yield from job_path.credential(case, scale_set)
+    yield from job_path.failed_runners(case, name, scale_set)
+
+
+def _listener(case: Case, name: str) -> Iterator[Step]:
+    yield "running, with the scale set's id"
+    yield from (drift.finding(case.id) for drift in arc_faults.detect(case.snapshot, name))
+
+
+def _of_pod(case: Case, pod: Pod) -> _Stages:
+    runner_pod = case.snapshot.runner_pods.get(pod.runner)
+    definition = job_path.definition(case, runner_pod.scale_set) if runner_pod else None
+
+    def stage(one: Pod) -> Callable[[], Iterable[Step]]:
+        def steps() -> Iterator[Step]:
+            yield f"{one.name} is {one.status.phase} on {one.spec.node_name or 'no node'}"
+            yield from job_path.one_pod(case, one, None if one.is_runner else definition)
+
+        return steps
+
+    if not pod.is_runner:
+        return {"job pod" if pod.runner else "pod": stage(pod)}
+    jobs = case.snapshot.job_pods.get(pod.name, [])
+    newest = max(jobs, key=lambda job: job.metadata.creation_timestamp, default=None)
+    return {"runner pod": stage(pod), "job pod": stage(newest) if newest else lambda: ["none yet"]}

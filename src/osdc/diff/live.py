@@ -1,0 +1,153 @@
+"""Compare a render with a live cluster, asking the server what each write would do."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from osdc.clients import parallel
+from osdc.clients.kube import kinds
+from osdc.clients.kube.client import KubeClient
+from osdc.clients.kube.errors import KubeError
+from osdc.cluster import adoption, live_metadata
+from osdc.cluster.inventory import Inventory, ReleaseKey
+from osdc.cluster.live_metadata import Survey
+from osdc.cluster.target import Target
+from osdc.diff import changes, pruning
+from osdc.diff.changes import Change, PoolImpact
+from osdc.diff.fields import FieldChange
+from osdc.model import names
+from osdc.model.karpenter import pools
+from osdc.model.kube.manifests import Manifest, ObjectKey
+from osdc.modules import facts
+from osdc.modules.actions import HelmRelease
+from osdc.modules.bundle import Bundle, ModuleBundle
+
+# Kinds that hold no data, and so may be deleted and made again when a field is immutable.
+_REPLACEABLE = {
+    "DaemonSet",
+    "Deployment",
+    "Job",
+    "PriorityClass",
+    "StorageClass",
+    "RoleBinding",
+    "ClusterRoleBinding",
+}
+_IMMUTABLE = re.compile(
+    "immutable|cannot change roleRef|may not be changed|updates to .* are forbidden"
+)
+
+
+def live_changes(target: Target, bundle: Bundle) -> list[Change]:
+    """Return what a whole deploy would change. Writes nothing."""
+    bundle = target.complete(bundle)
+    inventory = Inventory.read(target.client)
+    found = object_changes(target.client, bundle, bundle.modules, inventory, Survey(target.client))
+    return found + (list(release_changes(bundle.modules, inventory)) if target.has_cloud else [])
+
+
+def object_changes(
+    client: KubeClient,
+    bundle: Bundle,
+    modules: Sequence[ModuleBundle],
+    inventory: Inventory,
+    live: Survey,
+) -> list[Change]:
+    """Leave out objects that wait for a fact, as nothing true can be said of them yet."""
+    wanted = [
+        (module.name, facts.without_unknown_annotations(m))
+        for module in modules
+        for m in module.objects
+    ]
+    doomed = [
+        o for module in modules for o in pruning.prunable(client, inventory, bundle, module.name)
+    ]
+    live.cover([*((m["apiVersion"], ObjectKey.of(m)) for _, m in wanted), *doomed])
+    found, existing = [], []
+    for module, manifest in wanted:
+        key = ObjectKey.of(manifest)
+        if live.metadata(manifest["apiVersion"], key) is None:
+            found += [] if facts.unknown_facts(manifest) else [Change("create", key)]
+        elif not live.is_up_to_date(manifest, inventory.of(module).objects.get(key)):
+            existing.append(manifest)
+    found += filter(
+        None, parallel.run_all(lambda m: _update(client, m, bundle), existing, ObjectKey.of)
+    )
+    found += [changes.deletion(key) for version, key in doomed if live.metadata(version, key)]
+    return _with_node_counts(client, found, bundle)
+
+
+def _update(client: KubeClient, manifest: Manifest, bundle: Bundle) -> Change | None:
+    key = ObjectKey.of(manifest)
+    live = client.get(client.kind_of(manifest), key.name, key.namespace or "default")
+    if live is None or "deletionTimestamp" in live["metadata"]:
+        recreated = live is not None and key.kind == kinds.SCALE_SET.name
+        return Change("create", key, effect="recreates-scale-set" if recreated else "none")
+    after = _outcome(client, adoption.keeping_user_data(manifest, live), live)
+    return changes.update(live, after, bundle, is_live=True)
+
+
+def _outcome(client: KubeClient, manifest: Manifest, live: Manifest) -> Manifest:
+    try:
+        if adoption.has_former_manager(live) and manifest["kind"] != kinds.SERVICE.name:
+            # After a takeover all but the metadata is ours alone, which is what a replace gives.
+            merged = {
+                k: {**live["metadata"].get(k, {}), **manifest["metadata"].get(k, {})}
+                for k in ("labels", "annotations")
+            }
+            after = client.replace(
+                {**manifest, "metadata": {**live["metadata"], **merged}}, dry_run=True
+            )
+        else:
+            after = client.apply(manifest, dry_run=True)
+    except KubeError as error:
+        if (
+            error.status != 409
+            and not needs_replacing(manifest, error)
+            and not facts.unknown_facts(manifest)
+        ):
+            raise
+        return {**live, **{key: value for key, value in manifest.items() if key != "metadata"}}
+    if live_metadata.must_be_uncapped(manifest):
+        after["spec"].pop("maxRunners", None)
+    return after
+
+
+def _with_node_counts(client: KubeClient, found: list[Change], bundle: Bundle) -> list[Change]:
+    if not any(change.pools for change in found):
+        return found
+    nodes = Counter(
+        node["labels"][names.NODE_POOL]
+        for node in client.list_metadata(kinds.NODE, labels=names.NODE_POOL)
+    )
+    budgets = {pool.name: pool for pool in pools.parse_pools(bundle.objects)}
+
+    def impact(name: str) -> PoolImpact:
+        # No budget holds back the nodes of a pool that is deleted.
+        allowed = budgets[name].disruptions_allowed(nodes[name]) if name in budgets else nodes[name]
+        return PoolImpact(name, nodes[name], min(nodes[name], allowed))
+
+    return [replace(change, pools=tuple(impact(p.pool) for p in change.pools)) for change in found]
+
+
+def release_changes(modules: Sequence[ModuleBundle], inventory: Inventory) -> Iterator[Change]:
+    """Compare Helm releases with what the last deploy recorded of them."""
+    for module in modules:
+        for release in (action for action in module.actions if isinstance(action, HelmRelease)):
+            manifest = changes.release_manifest(release)
+            recorded = inventory.of(module.name).releases.get(
+                ReleaseKey(release.namespace, release.name)
+            )
+            if recorded is None and not release.requires_secret:
+                yield Change("create", ObjectKey.of(manifest))
+            elif recorded not in (None, live_metadata.digest(manifest)):
+                field = FieldChange("chart or values", recorded, live_metadata.digest(manifest))
+                yield Change("update", ObjectKey.of(manifest), (field,), "rolls-pods")
+
+
+def needs_replacing(manifest: Manifest, error: KubeError) -> bool:
+    return (
+        error.status == 422
+        and manifest["kind"] in _REPLACEABLE
+        and bool(_IMMUTABLE.search(str(error)))
+    )

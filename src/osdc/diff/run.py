@@ -1,0 +1,42 @@
+"""The two things that `diff` compares a project with."""
+
+from pathlib import Path
+
+from osdc.cluster import target
+from osdc.config.project import Cluster, Project
+from osdc.diff import changes, live
+from osdc.diff.changes import Change
+from osdc.model.errors import OsdcError
+from osdc.model.findings import FindingsError
+from osdc.modules import rendering
+from osdc.project import other_project
+
+_RENDERABLE = {"unknown-cluster", "burst-below-floor", "buildkit-scaling", "schedule-needs-keda"}
+
+
+def against_cluster(project: Project, cluster_id: str, access: target.Access) -> list[Change]:
+    cluster = project.cluster(cluster_id)
+    with target.connect(access, project, cluster_id) as reached:
+        return live.live_changes(reached, rendering.render(project, cluster, reached.facts()))
+
+
+def against_project(project: Project, cluster_id: str, against: str) -> list[Change]:
+    after = rendering.render(project, project.cluster(cluster_id))
+    with other_project.load_other(project, against) as other:
+        if Path(against).is_dir() and not other.clusters_file.exists():
+            raise OsdcError(f"{against} has no clusters.yaml; name the project folder itself")
+        if cluster_id not in other.sources and (other.sources or not other.clusters_file.exists()):
+            return changes.between(None, after)
+        try:
+            before = rendering.render(other, _as_it_was(other, cluster_id))
+        except FindingsError as error:
+            raise OsdcError(f"the project at {against} has errors:\n{error}") from error
+        return changes.between(before, after)
+
+
+def _as_it_was(other: Project, cluster_id: str) -> Cluster:
+    """The change that mends an error needs a diff too, if all files could be read in full."""
+    errors = other.errors(cluster_id)
+    if cluster_id in other.clusters and all(error.rule in _RENDERABLE for error in errors):
+        return other.clusters[cluster_id]
+    return other.cluster(cluster_id)

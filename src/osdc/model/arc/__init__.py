@@ -1,0 +1,1 @@
+"""The objects and rules of ARC, GitHub's Actions Runner Controller."""

@@ -1,0 +1,118 @@
+"""What would break, or stick on a finalizer, if a module's objects went now."""
+
+from collections.abc import Collection, Iterator
+
+from osdc.clients.kube import kinds
+from osdc.cluster import ownership
+from osdc.cluster.snapshot import Snapshot
+from osdc.config import schema
+from osdc.config.project import Cluster, Project
+from osdc.model import names, startup_taints, wording
+from osdc.model.karpenter.pools import Pool
+from osdc.model.kube.manifests import ObjectKey, by_name, dig
+from osdc.modules import registry
+from osdc.modules.arc_runners import resolve
+from osdc.modules.declaration import Module
+
+_FINALIZED_BY = {
+    "arc": (kinds.SCALE_SET,),
+    "karpenter": (kinds.NODE_POOL, kinds.NODE_CLAIM, kinds.NODE_CLASS),
+    "keda": (kinds.SCALED_OBJECT, kinds.TRIGGER_AUTHENTICATION),
+}
+
+
+def built_in(project: Project, name: str) -> Module | None:
+    own = name in project.own_modules
+    return None if own else schema.serving(name, registry.built_in().values())
+
+
+class Dependents:
+    def __init__(
+        self,
+        project: Project,
+        cluster: Cluster,
+        snapshot: Snapshot,
+        module: str,
+        doomed: Collection[ObjectKey],
+    ) -> None:
+        self._project = project
+        self._cluster = cluster
+        self._snapshot = snapshot
+        self._module = module
+        self._doomed = doomed
+        self._pools = {pool["metadata"]["name"]: Pool.parse(pool, {}) for pool in snapshot.pools}
+        gone = self._doomed_names(kinds.NODE_POOL.name)
+        self._staying_pools = [pool for name, pool in self._pools.items() if name not in gone]
+
+    def objections(self, deployed: Collection[str]) -> list[str]:
+        """`deployed` names the other modules that have something in the cluster."""
+        return [*self._modules(deployed), *self._finalizers(), *self._taints(), *self._jobs()]
+
+    def _doomed_names(self, kind: str) -> set[str]:
+        return {key.name for key in self._doomed if key.kind == kind}
+
+    def _modules(self, deployed: Collection[str]) -> Iterator[str]:
+        def provides(name: str, needed: str) -> bool:
+            module = schema.serving(name, registry.built_in().values())
+            return needed in (name, module and module.name)
+
+        for name in sorted(deployed):
+            module = built_in(self._project, name)
+            for need in module.needs(self._cluster) if module else ():
+                elsewhere = any(provides(other, need.module) for other in deployed)
+                if provides(self._module, need.module) and not elsewhere:
+                    yield f"the module {name} needs it, as {need.reason}; remove {name} first"
+
+    def _finalizers(self) -> Iterator[str]:
+        for kind in _FINALIZED_BY.get(self._module, ()):
+            listed = ownership.metadata_of(self._snapshot.client, kind)
+            if left := [m["name"] for m in listed if ownership.key_of(kind, m) not in self._doomed]:
+                yield (
+                    f"only its controller can finish deleting the {kind.name} objects "
+                    f"{wording.listing(left)}; remove them first"
+                )
+
+    def _taints(self) -> Iterator[str]:
+        removers = startup_taints.removers(self._snapshot.daemon_sets)
+        going = [remover for remover in removers if remover.key in self._doomed]
+        staying = [remover for remover in removers if remover.key not in self._doomed]
+        carriers: dict[str, list[str]] = {}
+        for pool in self._staying_pools:
+            for taint in startup_taints.of_pool(pool):
+                carriers.setdefault(taint, []).append(f"the pool {pool.name}")
+        for node in self._snapshot.nodes if going else ():
+            for taint in startup_taints.of_node(node, self._pools.get(node.pool)):
+                carriers.setdefault(taint, []).append(f"the node {node.name}")
+        for taint, places in carriers.items():
+            if any(r.handles(taint) for r in going) and not any(r.handles(taint) for r in staying):
+                yield (
+                    f"it clears the startup taint {taint}, which is on {wording.listing(places)}; "
+                    f"take it off `modules` and run `osdc deploy {self._cluster.id}` first"
+                )
+
+    def _jobs(self) -> Iterator[str]:
+        """Find scale sets that would go on taking jobs which could never start."""
+        gone = self._doomed_names(kinds.SCALE_SET.name)
+        live = {n: s for n, s in by_name(self._snapshot.scale_sets).items() if n not in gone}
+        fleets = {s.name: s.runner.fleet for s in resolve.scale_sets(self._project, self._cluster)}
+        lost = {p.fleet for p in self._pools.values()} - {p.fleet for p in self._staying_pools}
+        stranded = [
+            name
+            for name, scale_set in live.items()
+            if fleets.get(name) in lost
+            or dig(scale_set, "spec", "template", "spec", "nodeSelector", names.FLEET) in lost
+        ]
+        if stranded:
+            yield (
+                f"only its pools can run the scale sets {wording.listing(stranded)}; "
+                "remove those first"
+            )
+        templates = (
+            dig(config_map, "data", names.JOB_TEMPLATE_FILE, default="")
+            for config_map in self._snapshot.hook_config_maps
+        )
+        if live and any(f"schedulerName: {self._module}\n" in text for text in templates):
+            yield (
+                "it schedules job pods; take it off `modules` and run "
+                f"`osdc deploy {self._cluster.id}` first"
+            )

@@ -1,1 +1,0 @@
-"""Tell whether a deploy landed: the smoke checks, and the janitor's end-to-end test."""

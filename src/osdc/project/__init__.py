@@ -1,0 +1,1 @@
+"""Make, convert, explain and export a project folder."""

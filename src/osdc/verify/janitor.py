@@ -1,0 +1,152 @@
+"""`osdc test-janitor`: try the janitor against a real node's container runtime."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import msgspec
+from prometheus_client.parser import text_string_to_metric_families
+
+from osdc.agents import janitor_trial
+from osdc.agents.janitor_trial import Verdict
+from osdc.cli import terminal
+from osdc.clients.kube import kinds
+from osdc.clients.kube.client import KubeClient
+from osdc.cluster.target import Target
+from osdc.model import progress
+from osdc.model.errors import OsdcError
+from osdc.model.findings import Finding
+from osdc.model.kube import times
+from osdc.model.kube.manifests import Manifest, dig
+from osdc.model.kube.pods import Pod
+from osdc.modules import objects, pods
+from osdc.modules.image_cache_janitor.module import NAME
+from osdc.verify.smoke.results import Report, Result
+
+NAMESPACE = "kube-system"
+TRIAL_POD = f"{NAME}-trial"
+DEPLOYED = "deployed-janitor-cycles"
+# Small, of clearly different sizes, and too old for a job to ask for.
+IMAGES = tuple(
+    f"public.ecr.aws/docker/library/{name}"
+    for name in ("debian:12.0-slim", "alpine:3.18.0", "busybox:1.36.0")
+)
+TIME_LIMIT_SECONDS = 600
+
+_POLL_SECONDS = 2
+_MISSED_CYCLES = 3
+
+
+def _all_skipped(target: Target, cause: str) -> Report:
+    scenarios = (DEPLOYED, *janitor_trial.SCENARIOS)
+    return Report(target.cluster_id, [Result(NAME, name, skipped=cause) for name in scenarios])
+
+
+def _result(scenario: str, verdict: Verdict, node: str) -> Result:
+    result = Result(NAME, scenario, skipped=verdict.skipped)
+    if not verdict.fault:
+        return result
+    fix = f"kubectl -n {NAMESPACE} logs daemonset/{NAME} shows what the janitor does"
+    return replace(result, errors=(Finding(scenario, "error", f"on {node}, {verdict.fault}", fix),))
+
+
+def _janitor_pod(client: KubeClient, node: str) -> Manifest:
+    """Return the newest janitor that is ready, as its node is the least likely to go soon."""
+    ready = []
+    for found in client.list_objects(kinds.POD, NAMESPACE, labels=f"app={NAME}"):
+        pod = msgspec.convert(found, Pod)
+        if pod.status.condition("Ready").status == "True" and node in {"", pod.spec.node_name}:
+            ready.append(found)
+    if not ready:
+        raise OsdcError(
+            f"no janitor is ready on {node or 'any node'}; "
+            "it runs on runner and BuildKit nodes, so start a job or name another node"
+        )
+    return max(ready, key=lambda pod: pod["metadata"]["creationTimestamp"])
+
+
+def _deployed(client: KubeClient, janitor: Manifest) -> Verdict:
+    container = janitor["spec"]["containers"][0]
+    variables = {variable["name"]: variable.get("value") for variable in container["env"]}
+    address = f"{janitor['metadata']['name']}:{variables['METRICS_PORT']}"
+    page = client.transport.request("GET", kinds.POD.path(NAMESPACE, address, "proxy") + "/metrics")
+    families = text_string_to_metric_families(page.decode())
+    values = {sample.name: sample.value for family in families for sample in family.samples}
+    last = values.get("image_cache_janitor_last_cycle_timestamp", 0)
+    if time.time() - last <= _MISSED_CYCLES * float(variables["CHECK_INTERVAL_SECONDS"]):
+        return Verdict()
+    when = f"since {times.timestamp(last)}" if last else "yet"
+    return Verdict(f"the deployed janitor has not finished a check {when}")
+
+
+def _trial_pod(janitor: Manifest, images: tuple[str, ...]) -> Manifest:
+    spec, container = janitor["spec"], janitor["spec"]["containers"][0]
+    trial = {
+        **{key: container[key] for key in ("name", "image", "securityContext", "volumeMounts")},
+        "command": ["python3", "-m", janitor_trial.__name__],
+        "env": [*container["env"], *pods.env({"TRIAL_IMAGES": " ".join(images)})],
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+    # No requests and no priority: the kubelet would end a job to admit a critical pod.
+    pod = {
+        "nodeName": spec["nodeName"],
+        "restartPolicy": "Never",
+        "activeDeadlineSeconds": TIME_LIMIT_SECONDS,
+        "automountServiceAccountToken": False,
+        "tolerations": pods.TOLERATE_EVERYTHING,
+        "containers": [trial],
+        "volumes": spec["volumes"],
+    }
+    return objects.manifest("v1", "Pod", TRIAL_POD, NAMESPACE, spec=pod)
+
+
+@contextmanager
+def _running(client: KubeClient, pod: Manifest) -> Iterator[None]:
+    # One that an interrupted run left behind.
+    client.delete(kinds.POD, TRIAL_POD, NAMESPACE, grace_seconds=0)
+    try:
+        client.create(pod)
+        yield
+    finally:
+        client.delete(kinds.POD, TRIAL_POD, NAMESPACE)
+
+
+def _verdicts(client: KubeClient) -> dict[str, Verdict]:
+    deadline = time.monotonic() + TIME_LIMIT_SECONDS
+    while True:
+        status = dig(client.get(kinds.POD, TRIAL_POD, NAMESPACE), "status", default={})
+        if status.get("phase") not in {"Pending", "Running"} or time.monotonic() > deadline:
+            break
+        time.sleep(_POLL_SECONDS)
+    state = dig((status.get("containerStatuses") or [{}])[0], "state", default={})
+    message = dig(state, "terminated", "message", default="")
+    try:
+        return msgspec.json.decode(message, type=dict[str, Verdict])
+    except msgspec.DecodeError:
+        cause = message or dig(state, "waiting", "reason") or status.get("message") or "no word"
+        phase = status.get("phase", "gone")
+        raise OsdcError(f"the pod {TRIAL_POD} is {phase}, with no result: {cause}") from None
+
+
+def try_janitor(target: Target, node: str, images: tuple[str, ...], *, dry_run: bool) -> Report:
+    client, images = target.client, images or IMAGES
+    if client.get(kinds.DAEMON_SET, NAME, NAMESPACE) is None:
+        raise OsdcError(f"the janitor is not deployed; run `osdc deploy-base {target.cluster_id}`")
+    if target.has_stand_ins:
+        return _all_skipped(target, "a sandbox can pull no image")
+    janitor = _janitor_pod(client, node)
+    node = janitor["spec"]["nodeName"]
+    progress.show(
+        f"On {node}, the pod {NAMESPACE}/{TRIAL_POD} would pull and remove "
+        f"{', '.join(images)}. It removes no other image."
+    )
+    if dry_run:
+        return _all_skipped(target, "this is a dry run")
+    terminal.require_confirmation(f"Test the janitor on {node}?")
+    results = [_result(DEPLOYED, _deployed(client, janitor), node)]
+    with _running(client, _trial_pod(janitor, images)):
+        verdicts = _verdicts(client)
+    absent = Verdict("the trial did not report on this scenario")
+    results += [_result(name, verdicts.get(name, absent), node) for name in janitor_trial.SCENARIOS]
+    return Report(target.cluster_id, results)
