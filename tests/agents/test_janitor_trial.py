@@ -10,7 +10,7 @@ from osdc.model.errors import OsdcError
 
 
 class Node:
-    """A runtime in memory, since no container can run in a test. An image's name is its size."""
+    """A runtime in memory, on which a faulty janitor harms nothing. An image's name is its size."""
 
     def __init__(self):
         self.held = {name: Image(name, (), 500, pinned=False) for name in ("busy", "cached")}
@@ -20,6 +20,9 @@ class Node:
 
     def images_in_use(self):
         return {"busy"}
+
+    def pause_image(self):
+        return "pause"
 
     def pull_image(self, name):
         self.held[f"id-{name}"] = Image(f"id-{name}", (), int(name), pinned=False)
