@@ -1,27 +1,53 @@
 """An EphemeralRunner: one runner, for one job."""
 
-import msgspec
+from msgspec import field
 
+from osdc.model.kube.pods import SCALE_SET_LABEL
 from osdc.model.kube.views import Named, View
 
 
 class RunnerStatus(View):
     phase: str = ""
+    ready: bool = False
     reason: str = ""
     message: str = ""
+    job_id: str = ""
+    job_request_id: int = 0
+    """What older versions of ARC set instead of `job_id`."""
     job_repository_name: str = ""
     job_display_name: str = ""
     workflow_run_id: int = 0
 
 
 class Runner(Named):
-    """An ARC EphemeralRunner. Its pod has the same name."""
+    """Its pod has the same name."""
 
-    status: RunnerStatus = msgspec.field(default_factory=RunnerStatus)
+    status: RunnerStatus = field(default_factory=RunnerStatus)
+
+    @property
+    def scale_set(self) -> str:
+        return self.labels.get(SCALE_SET_LABEL, "")
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.status.job_id or self.status.job_request_id)
+
+    @property
+    def failed(self) -> bool:
+        return self.status.phase == "Failed"
+
+    @property
+    def outdated(self) -> bool:
+        return self.status.phase == "Outdated"
 
     @property
     def finished(self) -> bool:
-        return self.status.phase in {"Succeeded", "Failed", "Outdated"}
+        return self.failed or self.outdated or self.status.phase == "Succeeded"
+
+    @property
+    def counts_against_cap(self) -> bool:
+        """ARC counts a failed runner too, until someone deletes it."""
+        return not self.deleting and (self.failed or not self.finished)
 
     @property
     def job(self) -> str:

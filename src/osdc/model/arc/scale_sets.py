@@ -1,9 +1,119 @@
-"""A scale set, and ARC's rules about its cap."""
+"""A scale set, and the listener and the runner set that ARC makes for it."""
+
+from msgspec import field
 
 from osdc.model.kube.manifests import Manifest, dig
+from osdc.model.kube.pods import Template
+from osdc.model.kube.views import Named, View
 
 NO_CAP = 2**31 - 1
 """What ARC, and tools that cannot remove the field, write for no cap."""
+ID_ANNOTATION = "runner-scale-set-id"
+
+_HOOKS_VOLUME = "hook-extensions"
+
+
+class ScaleSetSpec(View):
+    github_config_url: str = ""
+    github_config_secret: str = ""
+    vault_config: Manifest = {}
+    runner_group: str = ""
+    runner_scale_set_name: str = ""
+    min_runners: int = 0
+    max_runners: int | None = None
+    template: Template = field(default_factory=Template)
+
+
+class ScaleSetStatus(View):
+    phase: str = ""
+
+
+class ScaleSet(Named):
+    """An AutoscalingRunnerSet."""
+
+    spec: ScaleSetSpec = field(default_factory=ScaleSetSpec)
+    status: ScaleSetStatus = field(default_factory=ScaleSetStatus)
+
+    @property
+    def id(self) -> int | None:
+        """Return the id on GitHub. ARC takes anything but a positive number as none."""
+        text = self.annotations.get(ID_ANNOTATION, "")
+        return (int(text) or None) if text.isdecimal() else None
+
+    @property
+    def label(self) -> str:
+        """Return what a workflow's `runs-on` calls it."""
+        return self.spec.runner_scale_set_name or self.name
+
+    @property
+    def group(self) -> str:
+        return self.spec.runner_group or "default"
+
+    @property
+    def outdated(self) -> bool:
+        """Tell whether ARC has stopped it, because GitHub refuses its runners as too old."""
+        return self.status.phase == "Outdated"
+
+    @property
+    def cap(self) -> int | None:
+        return None if self.spec.max_runners == NO_CAP else self.spec.max_runners
+
+    def at_cap(self, runners: int) -> bool:
+        """`runners` is the number of those that count against it."""
+        return self.cap is not None and runners >= self.cap
+
+    @property
+    def hook_config_map(self) -> str:
+        """Name the ConfigMap with the template of its job pods, if jobs have their own."""
+        return self.spec.template.config_map(_HOOKS_VOLUME)
+
+    @property
+    def definition(self) -> str:
+        """Name the runner definition that it was rendered from, which that ConfigMap bears."""
+        return self.hook_config_map.removeprefix("arc-runner-hook-") or self.name
+
+
+class ListenerSpec(View):
+    autoscaling_runner_set_name: str = ""
+    autoscaling_runner_set_namespace: str = ""
+    ephemeral_runner_set_name: str = ""
+    runner_scale_set_id: int | None = None
+    min_runners: int = 0
+    max_runners: int = 0
+    image: str = ""
+
+
+class Listener(Named):
+    """An AutoscalingListener. Its pod has the same name."""
+
+    spec: ListenerSpec = field(default_factory=ListenerSpec)
+
+    def wanted_runners(self, jobs: int) -> int:
+        return min(self.spec.min_runners + jobs, self.spec.max_runners)
+
+
+class RunnerSpec(View):
+    runner_scale_set_id: int | None = None
+
+
+class RunnerSetSpec(View):
+    replicas: int = 0
+    patch_id: int = field(default=0, name="patchID")
+    ephemeral_runner_spec: RunnerSpec = field(default_factory=RunnerSpec)
+
+
+class RunnerSet(Named):
+    """An EphemeralRunnerSet: the runners of one revision of a scale set."""
+
+    spec: RunnerSetSpec = field(default_factory=RunnerSetSpec)
+
+    @property
+    def scale_set(self) -> str:
+        return self.metadata.owner("AutoscalingRunnerSet")
+
+    @property
+    def scale_set_id(self) -> int | None:
+        return self.spec.ephemeral_runner_spec.runner_scale_set_id
 
 
 def live_cap(scale_set: Manifest) -> int | None:

@@ -34,28 +34,40 @@ class Node(Named):
 
     @property
     def pool(self) -> str:
-        return self.metadata.labels.get(names.NODE_POOL, "")
+        return self.labels.get(names.NODE_POOL, "")
+
+    @property
+    def fleet(self) -> str:
+        return self.labels.get(names.FLEET) or self.pool
 
     @property
     def instance_type(self) -> str:
-        labels = self.metadata.labels
+        labels = self.labels
         return labels.get(names.KUBERNETES_INSTANCE_TYPE) or labels.get(names.INSTANCE_TYPE, "")
 
     @property
     def ready(self) -> bool:
-        return self.status.condition("Ready").status == "True"
+        return self.status.holds("Ready")
 
     @property
     def leaving(self) -> bool:
-        return bool(self.metadata.deletion_timestamp or self.taint(names.DISRUPTED_TAINT))
+        return bool(self.deleting or self.taint(names.DISRUPTED_TAINT))
+
+    @property
+    def do_not_disrupt(self) -> bool:
+        """Unlike on a pod, Karpenter takes no duration here."""
+        return self.annotations.get(names.DO_NOT_DISRUPT) == "true"
+
+    @property
+    def allocatable(self) -> Resources:
+        return Resources.parse(self.status.allocatable)
 
     @property
     def shape(self) -> NodeShape:
         taints = tuple(Taint(taint.key, taint.value, taint.effect) for taint in self.spec.taints)
         if self.spec.unschedulable and CORDON not in taints:
             taints += (CORDON,)
-        room = Resources.parse(self.status.allocatable)
-        return NodeShape(self.name, self.metadata.labels, taints, room)
+        return NodeShape(self.name, self.labels, taints, self.allocatable)
 
     def taint(self, key: str) -> LiveTaint | None:
         return next((taint for taint in self.spec.taints if taint.key == key), None)

@@ -1,17 +1,26 @@
 """What the typed views of all kinds share. A view decodes the fields that it names, no others."""
 
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Self, TypeVar
+
 import msgspec
 
 from osdc.model.kube import times
 
+T = TypeVar("T")
 
-class View(msgspec.Struct, rename="camel", gc=False):
-    pass
+
+class View(msgspec.Struct, rename="camel", gc=False, omit_defaults=True):
+    @classmethod
+    def of(cls, manifest: Mapping[str, Any]) -> Self:
+        return msgspec.convert(manifest, cls)
 
 
 class Reference(View):
     kind: str = ""
     name: str = ""
+    uid: str = ""
 
 
 class Metadata(View):
@@ -19,6 +28,7 @@ class Metadata(View):
     namespace: str = ""
     uid: str = ""
     resource_version: str = ""
+    generation: int = 0
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     creation_timestamp: str = ""
@@ -46,6 +56,7 @@ class Condition(View):
     status: str = ""
     reason: str = ""
     message: str = ""
+    last_transition_time: str | None = None
 
 
 class Status(View):
@@ -53,15 +64,53 @@ class Status(View):
 
     def condition(self, name: str) -> Condition:
         """Return a condition. One that nobody has set has no status."""
-        return next((found for found in self.conditions if found.type == name), Condition())
+        for found in self.conditions:
+            if found.type == name:
+                return found
+        return Condition()
+
+    def holds(self, name: str) -> bool:
+        return self.condition(name).status == "True"
 
 
-class Named(View):
+class Named(View, kw_only=True):
     metadata: Metadata
+    kind: str = ""
+    """The API server leaves it out of the items of most lists."""
 
     @property
     def name(self) -> str:
         return self.metadata.name
+
+    @property
+    def namespace(self) -> str:
+        return self.metadata.namespace
+
+    @property
+    def uid(self) -> str:
+        return self.metadata.uid
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return self.metadata.labels
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        return self.metadata.annotations
+
+    @property
+    def deleting(self) -> bool:
+        return bool(self.metadata.deletion_timestamp)
+
+    def owned_by(self, other: "Named") -> bool:
+        return any(owner.uid == other.uid for owner in self.metadata.owner_references)
+
+
+def grouped(items: Iterable[T], key: Callable[[T], str]) -> dict[str, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
 
 
 class Event(Named):
