@@ -9,12 +9,16 @@ export PATH := $(PATH):/usr/sbin:/sbin
 # Without bytecode, each run of an editable install compiles the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo setup test conformance lint lint-fix benchmarks constraints pinned-programs system-programs
+.PHONY: demo setup quick test conformance lint lint-fix reference benchmarks constraints
+.PHONY: pinned-programs system-programs
 
 demo: .venv/.installed
 	.venv/bin/osdc demo
 
 setup: .venv-test/.installed
+
+quick: lint
+	$(BIN)/pytest -q -n 2 -p tests.support.quick
 
 # Many tests wait for a real program, so four workers keep two cores busy.
 test:
@@ -44,6 +48,9 @@ lint: setup
 lint-fix: setup
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+reference: setup
+	$(BIN)/python -m scripts.reference
 
 # They share the tests' fixtures, and so need pytest.
 benchmarks: .venv/.installed

@@ -61,6 +61,7 @@ SLOWEST = (
     "test_running_fleet.py",
     "test_workflows.py",
     "test_agents.py",
+    "test_manual.py",
     "test_real_node.py",
     "test_real_fleet.py",
     "test_faults.py",

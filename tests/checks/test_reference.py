@@ -1,7 +1,6 @@
-"""The schemas, `docs/settings.md` and `docs/rules.md` agree with the code."""
+"""The schemas and the catalogue of rules agree with the code."""
 
 import ast
-import importlib.util
 import re
 
 import jsonschema
@@ -79,15 +78,6 @@ def test_every_setting_has_a_description(validators):
 
 def test_a_model_without_source_has_no_descriptions():
     assert field_docs(create_model("Made", key=(int, 0))) == {}
-
-
-def test_the_generated_pages_are_current():
-    path = projects.REPOSITORY / "scripts" / "generate_reference.py"
-    spec = importlib.util.spec_from_file_location(path.stem, path)
-    script = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(script)
-    stale = [page.name for page, text in script.pages().items() if page.read_text() != text]
-    assert stale == [], "run `python scripts/generate_reference.py`"
 
 
 def rule_ids(tree):

@@ -1,4 +1,4 @@
-"""What each rule id means. `docs/rules.md` is generated from this."""
+"""What each rule id means. `docs/reference/rules.md` is generated from this."""
 
 from functools import cache
 from pathlib import Path
