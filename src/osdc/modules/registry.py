@@ -1,13 +1,24 @@
-"""The built-in modules. A new one is a folder with a `module.py`, and a line here."""
+"""The built-in modules. A new one is a folder with a `module.py`, and a line here.
+
+The folder may also hold these parts, which others gather with `parts`:
+
+    monitoring.yaml   `monitors` and `alerts`, see `modules/monitoring/monitors.py`
+    smoke.py          `CHECKS`, see `modules/smoke.py`
+    canary.py         `jobs`, see `modules/canary.py`
+"""
 
 import importlib
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Any
+
+import yaml
 
 from osdc.config import loader, schema
 from osdc.config.project import Cluster, Project
 from osdc.model.findings import merge_findings
+from osdc.model.yaml_loader import SafeLoader
 from osdc.modules.declaration import Module
 from osdc.modules.own import module as own
 
@@ -46,6 +57,20 @@ def built_in() -> dict[str, Module]:
     return {
         name: importlib.import_module(f"osdc.modules.{name}.module").MODULE for name in PACKAGES
     }
+
+
+@cache
+def parts(file: str) -> dict[str, Any]:
+    """Load this file of each built-in module that has one. The keys are the modules' names."""
+    found = {}
+    for package, module in built_in().items():
+        if (path := Path(__file__).with_name(package) / file).is_file():
+            found[module.name] = (
+                importlib.import_module(f"osdc.modules.{package}.{path.stem}")
+                if path.suffix == ".py"
+                else yaml.load(path.read_bytes(), SafeLoader)
+            )
+    return found
 
 
 def enabled(project: Project, cluster: Cluster) -> dict[str, Module]:

@@ -73,7 +73,7 @@ class SmokeContext:
 
 
 Check = Callable[[SmokeContext], Iterable[Problem]]
-"""Its name, with hyphens, is the rule of its findings. It passes by yielding nothing."""
+"""Its name, with hyphens, is its rule. Its docstring says what it wants. A pass yields nothing."""
 
 
 def condition(found: Manifest, name: str) -> Manifest:

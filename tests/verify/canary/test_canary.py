@@ -1,7 +1,6 @@
 import json
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 import yaml
@@ -9,7 +8,7 @@ import yaml
 from osdc.clients import programs
 from osdc.clients.kube import kinds
 from osdc.modules import objects
-from osdc.verify.canary import load, pull_request, workflow
+from osdc.verify.canary import load, pull_request
 from tests.support import projects
 from tests.support.everything import enable_everything
 from tests.support.github_server import Reply
@@ -178,7 +177,7 @@ def test_every_module_has_its_jobs_and_actionlint_accepts_them(canary, tmp_path)
 
 
 def test_the_hardware_script_notices_a_wrong_machine():
-    script = Path(workflow.__file__).with_name("assets") / "hardware.sh"
+    script = projects.REPOSITORY / "src/osdc/modules/arc_runners/assets/canary-hardware.sh"
     cpus = subprocess.check_output(["nproc"], text=True).strip()
     right = {
         "MACHINE": os.uname().machine,

@@ -30,11 +30,13 @@ def _container(pod: Manifest | None, name: str) -> Manifest:
 
 
 def stale_runners(context: SmokeContext) -> Iterator[Problem]:
+    """Every scale set and hook ConfigMap with the module's label has a definition."""
     yield from strays(context, _KIND, names.RUNNER_NAMESPACE)
     yield from strays(context, "ConfigMap", names.RUNNER_NAMESPACE)
 
 
 def github_secret(context: SmokeContext) -> Iterator[Problem]:
+    """The Secret with the GitHub App's credentials exists. Needs EKS."""
     context.live.require_eks("GitHub")
     wanted = (scale_set["spec"]["githubConfigSecret"] for scale_set in _defined(context).values())
     fix = "create it with the GitHub App's id, installation id and private key"
@@ -42,6 +44,7 @@ def github_secret(context: SmokeContext) -> Iterator[Problem]:
 
 
 def listeners(context: SmokeContext) -> Iterator[Problem]:
+    """Each scale set is registered with GitHub, and its listener runs."""
     defined, live = _defined(context), context.live.objects(_KIND, names.RUNNER_NAMESPACE)
     for name, scale_set in defined.items():
         key = ObjectKey.of(scale_set)
@@ -58,7 +61,8 @@ def listeners(context: SmokeContext) -> Iterator[Problem]:
 
 
 def listener_environment(context: SmokeContext) -> Iterator[Problem]:
-    """A listener that ARC failed to replace goes on with the old values."""
+    """Each listener runs with the variables that are defined."""
+    # A listener that ARC failed to replace goes on with the old values.
     defined, live = _defined(context), context.live
     pods, compared = live.objects("Pod", names.ARC_NAMESPACE), False
     for name, listener in live.objects("AutoscalingListener", names.ARC_NAMESPACE).items():
@@ -80,7 +84,8 @@ def listener_environment(context: SmokeContext) -> Iterator[Problem]:
 
 
 def placeholder_placement(context: SmokeContext) -> Iterator[Problem]:
-    """Room that a placeholder holds on other nodes than the job's is paid for and never used."""
+    """Placeholders have the job pod's selector, affinity, tolerations and scheduler."""
+    # Capacity that a placeholder holds on other nodes than the job's is paid for and never used.
     live, compared = context.live, False
     for scale_set in resolve.scale_sets(context.project, context.cluster):
         name = f"warm-job-{scale_set.slug}"
@@ -105,6 +110,7 @@ def placeholder_placement(context: SmokeContext) -> Iterator[Problem]:
 
 
 def runner_image_lock(context: SmokeContext) -> Iterator[Problem]:
+    """Runners use an image that the runner image lock holds. Needs EKS."""
     if context.cluster.settings(ArcSettings).runner_image_tag:
         raise Skipped("arc.runner_image_tag pins the runner's image")
     context.live.require_eks("GitHub")

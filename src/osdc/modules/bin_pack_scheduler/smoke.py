@@ -11,6 +11,7 @@ _CLOCK_SKEW_SECONDS = 30
 
 
 def scheduler_lease(context: SmokeContext) -> Iterator[Problem]:
+    """A replica of the scheduler holds its Lease."""
     spec = dig(context.live.objects("Lease", NAMESPACE).get(NAME), "spec", default={})
     if not spec:
         context.live.require_eks("running containers")

@@ -10,6 +10,7 @@ _DEFAULT = "storageclass.kubernetes.io/is-default-class"
 
 
 def default_storage_class(context: SmokeContext) -> Iterator[Problem]:
+    """`gp3` is the only default StorageClass."""
     classes = context.live.objects("StorageClass")
     defaults = {
         n for n, c in classes.items() if dig(c, "metadata", "annotations", _DEFAULT) == "true"

@@ -17,6 +17,7 @@ def _described(context: SmokeContext) -> Manifest:
 
 
 def eks_cluster(context: SmokeContext) -> Iterator[Problem]:
+    """The cluster is active, uses IPv6 and has the set version. Needs EKS."""
     found = _described(context)
     for what, actual, wanted in (
         ("status", found.get("status"), "ACTIVE"),
@@ -28,6 +29,7 @@ def eks_cluster(context: SmokeContext) -> Iterator[Problem]:
 
 
 def oidc_provider(context: SmokeContext) -> Iterator[Problem]:
+    """IAM has the cluster's OIDC provider. Needs EKS."""
     issuer = dig(_described(context), "identity", "oidc", "issuer", default="")
     listed = context.live.aws("iam", "list_open_id_connect_providers")
     known = {f"https://{p['Arn'].partition('/')[2]}" for p in listed["OpenIDConnectProviderList"]}
@@ -36,6 +38,7 @@ def oidc_provider(context: SmokeContext) -> Iterator[Problem]:
 
 
 def addons(context: SmokeContext) -> Iterator[Problem]:
+    """The VPC CNI, kube-proxy, CoreDNS and EBS add-ons are active. Needs EKS."""
     for name in _ADDONS:
         found = context.live.aws(
             "eks", "describe_addon", _ABSENT, clusterName=context.cluster.name, addonName=name
@@ -45,6 +48,7 @@ def addons(context: SmokeContext) -> Iterator[Problem]:
 
 
 def pod_network(context: SmokeContext) -> Iterator[Problem]:
+    """The VPC CNI has IPv6, prefix delegation and IPv4 egress on. Needs EKS."""
     context.live.require_eks("the VPC CNI")
     daemon_set = context.live.objects("DaemonSet", "kube-system").get("aws-node")
     containers = dig(daemon_set, "spec", "template", "spec", "containers", default=())
@@ -54,6 +58,7 @@ def pod_network(context: SmokeContext) -> Iterator[Problem]:
 
 
 def coredns_spread(context: SmokeContext) -> Iterator[Problem]:
+    """CoreDNS is spread over zones and hosts, and has a disruption budget. Needs EKS."""
     live = context.live
     live.require_eks("the CoreDNS add-on")
     pod = dig(live.objects("Deployment", "kube-system").get("coredns"), "spec", "template", "spec")
@@ -65,6 +70,7 @@ def coredns_spread(context: SmokeContext) -> Iterator[Problem]:
 
 
 def base_nodes(context: SmokeContext) -> Iterator[Problem]:
+    """`base_node_count` base nodes are ready, each with the base taint."""
     wanted = context.cluster.settings(BaseSettings).base_node_count
     nodes = {
         name: node

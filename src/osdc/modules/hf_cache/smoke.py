@@ -7,6 +7,7 @@ from osdc.modules.smoke import Problem, SmokeContext
 
 
 def model_bucket(context: SmokeContext) -> Iterator[Problem]:
+    """The models' bucket exists. Needs EKS."""
     bucket = context.cluster.settings(HfCacheSettings).bucket(context.cluster.id)
     if context.live.aws("s3", "head_bucket", "404", Bucket=bucket) is None:
         yield Problem(f"the bucket {bucket} does not exist")

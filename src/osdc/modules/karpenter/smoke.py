@@ -20,6 +20,7 @@ def _queue(context: SmokeContext) -> str:
 
 
 def controller_role(context: SmokeContext) -> Iterator[Problem]:
+    """Karpenter's ServiceAccount names its IAM role. Needs EKS."""
     context.live.require_eks("AWS")
     account = context.live.objects("ServiceAccount", NAMESPACE).get("karpenter")
     role = dig(account, "metadata", "annotations", "eks.amazonaws.com/role-arn")
@@ -28,12 +29,14 @@ def controller_role(context: SmokeContext) -> Iterator[Problem]:
 
 
 def interruption_queue(context: SmokeContext) -> Iterator[Problem]:
+    """The SQS queue for interruptions exists. Needs EKS."""
     absent = "AWS.SimpleQueueService.NonExistentQueue"
     if not context.live.aws("sqs", "get_queue_url", absent, QueueName=_queue(context)):
         yield Problem(f"the SQS queue {_queue(context)} does not exist")
 
 
 def interruption_rules(context: SmokeContext) -> Iterator[Problem]:
+    """Five EventBridge rules are enabled and send to that queue. Needs EKS."""
     queue, aws = _queue(context), context.live.aws
     for name in (f"{queue}-{event}" for event in INTERRUPTIONS):
         rule = aws("events", "describe_rule", "ResourceNotFoundException", Name=name)

@@ -20,10 +20,12 @@ def _fresh(context: SmokeContext, what: str, own_label: str, shipper: str) -> It
 
 
 def fresh_journal(context: SmokeContext) -> Iterator[Problem]:
+    """Loki has a line of a node's journal from the last hour. Needs EKS."""
     return _fresh(context, "line of a node's journal", "unit", "daemonset/alloy-logging")
 
 
 def fresh_events(context: SmokeContext) -> Iterator[Problem]:
+    """Loki has a Kubernetes event from the last hour. Needs EKS."""
     return _fresh(context, "Kubernetes event", "kind", "deployment/alloy-events")
 
 

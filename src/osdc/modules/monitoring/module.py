@@ -10,7 +10,7 @@ from osdc.modules import alloy, objects, pods, provided
 from osdc.modules.declaration import Module, RenderContext, Rendered, asset
 from osdc.modules.harbor import registries
 from osdc.modules.logging.settings import LoggingSettings
-from osdc.modules.monitoring import alerts, exporters, monitors
+from osdc.modules.monitoring import exporters, monitors
 from osdc.modules.monitoring.settings import MonitoringSettings
 
 _ALLOY_REPLICAS = 2
@@ -61,15 +61,13 @@ def _alloy(cluster: Cluster, namespace: str, url: str) -> Iterator[Rendered]:
 def render(context: RenderContext) -> Iterator[Rendered]:
     settings = context.cluster.settings(MonitoringSettings)
     namespace = settings.namespace
-    running = _running(context)
     control_plane = _control_plane(context.cluster, namespace)
     yield objects.namespace(namespace)
     yield from exporters.dcgm(context.cluster, namespace)
     # The stack brings the CRDs of the monitors and the rules.
     yield from exporters.stack(namespace, control_plane)
     yield from exporters.pushgateway(namespace)
-    yield from monitors.monitors(namespace, running, control_plane)
-    yield from alerts.rules(settings, running, control_plane)
+    yield from monitors.render(settings, _running(context), control_plane)
     yield objects.manifest(
         "v1",
         "ConfigMap",

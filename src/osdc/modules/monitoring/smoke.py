@@ -9,6 +9,7 @@ _QUERY_PATH = "/api/v1/query"
 
 
 def fresh_metrics(context: SmokeContext) -> Iterator[Problem]:
+    """`grafana_cloud_read_url` has a successful scrape from the last 5 minutes. Needs EKS."""
     settings = context.cluster.settings(MonitoringSettings)
     if not settings.grafana_cloud_url or not settings.grafana_cloud_read_url:
         raise Skipped("that needs monitoring.grafana_cloud_url and grafana_cloud_read_url")

@@ -8,6 +8,7 @@ from osdc.modules.smoke import Problem, Skipped, SmokeContext
 
 
 def compactor_cycling(context: SmokeContext) -> Iterator[Problem]:
+    """The compactor has a leader, and a cycle in the last two minutes."""
     settings, live = context.cluster.settings(CompactorSettings), context.live
     if not settings.enabled:
         raise Skipped("the compactor is switched off")

@@ -7,6 +7,7 @@ from osdc.modules.smoke import Problem, SmokeContext
 
 
 def wheel_volume(context: SmokeContext) -> Iterator[Problem]:
+    """The claim of the wheels' shared volume is bound."""
     for key in map(ObjectKey.of, context.rendered("PersistentVolumeClaim")):
         claim = context.live.objects(key.kind, key.namespace).get(key.name)
         if (phase := dig(claim, "status", "phase", default="missing")) != "Bound":

@@ -167,6 +167,7 @@ def _for_act(text: str, jobs: SourceMap) -> str:
         # Two jobs may have the same `name`, and act's log tells them apart by nothing else.
         ours = {"name": name.value, "runs-on": "sandbox", "container": _container(jobs[name.value])}
         pairs = [pair for pair in node.value if pair[0].value not in ours]
-        pairs += yaml.compose(yaml.safe_dump(ours), SafeLoader).value
+        added: Any = yaml.compose(yaml.safe_dump(ours), SafeLoader)
+        pairs += added.value
         written.value[index] = name, yaml.MappingNode(node.tag, pairs)
     return str(yaml.serialize(root, allow_unicode=True))

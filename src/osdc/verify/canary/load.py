@@ -8,6 +8,7 @@ from osdc.config.project import Cluster, Project
 from osdc.model import wording
 from osdc.model.errors import OsdcError
 from osdc.modules.arc.canary_settings import CanarySettings
+from osdc.modules.arc_runners.canary import hardware_step, open_scale_sets
 from osdc.modules.arc_runners.resolve import ScaleSet
 from osdc.verify.canary import workflow
 from osdc.verify.canary.workflow import Workflows
@@ -66,7 +67,7 @@ def workflows(
     project: Project, cluster: Cluster, total: int, labels: Sequence[tuple[str, int]]
 ) -> Workflows:
     demand = _demand(project, cluster)
-    scale_sets = workflow.open_scale_sets(project, cluster)
+    scale_sets = open_scale_sets(project, cluster)
     counts = _asked_for(scale_sets, labels) or shares(
         total,
         {
@@ -83,7 +84,7 @@ def workflows(
     jobs = {}
     for scale_set in scale_sets:
         count = counts.get(scale_set.label, 0)
-        steps = [workflow.hardware_step(scale_set), *([] if scale_set.runner.gpu else [checkout])]
+        steps = [hardware_step(scale_set), *([] if scale_set.runner.gpu else [checkout])]
         for part, start in enumerate(range(0, count, _MATRIX_LIMIT), 1):
             copies = min(_MATRIX_LIMIT, count - start)
             jobs[f"load-{scale_set.slug}-{part}"] = workflow.job(

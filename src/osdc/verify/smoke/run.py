@@ -1,7 +1,5 @@
 """`osdc smoke`: run every module's checks, and retry those that fail on one shared schedule."""
 
-import importlib
-import importlib.util
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -56,18 +54,17 @@ class Suite:
         bundle = rendering.render(project, cluster, self._facts)
         self._bundle = target.complete(bundle)
         self._modules = self._bundle.select(only) if only else self._bundle.modules
-        packages = {id(module): package for package, module in registry.built_in().items()}
-        self._packages = {
-            name: packages.get(id(module))
+        self._built_in = {
+            name: module.name
             for name, module in registry.enabled(project, cluster).items()
+            if module in registry.built_in().values()
         }
         self.checks = [check for module in self._modules for check in self._checks_of(module)]
 
     def _checks_of(self, module: ModuleBundle) -> Iterator[Planned]:
         yield from common.checks_of(self._bundle, module)
-        package = self._packages[module.name]
-        if package and importlib.util.find_spec(path := f"osdc.modules.{package}.smoke"):
-            for check in importlib.import_module(path).CHECKS:
+        if part := registry.parts("smoke.py").get(self._built_in.get(module.name, "")):
+            for check in part.CHECKS:
                 name = check.__name__.replace("_", "-")
                 yield Planned(module, name, "", partial(self._look, check, module))
 
@@ -118,7 +115,7 @@ class Suite:
             attempts |= self._round(list(failing))
         results = [attempt.result for attempt in attempts.values()]
         cluster, kubeconfig = self._bundle.cluster, self._target.kubeconfig
-        for name in (module.name for module in self._modules if not self._packages[module.name]):
+        for name in (module.name for module in self._modules if module.name not in self._built_in):
             results += own_tests.run(self._project, cluster, name, kubeconfig)
         return Report(cluster.id, results)
 
