@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from osdc.aws import roots, state
+from osdc.cli import terminal
 from osdc.model.errors import OsdcError
 from osdc.project import tofu_roots
 from tests.support import projects
@@ -24,7 +25,7 @@ node_instance_role_arn harbor_role_arn harbor_s3_bucket osdc_layout"""
 
 
 def apply(folder, name):
-    return roots.apply_root(*root_named(folder, name), allow_destroy=False, confirm=False)
+    return roots.apply_root(*root_named(folder, name), terminal.confirm, ask=False)
 
 
 @pytest.fixture(scope="module")

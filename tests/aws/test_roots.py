@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from osdc.aws import roots, state, workspace
+from osdc.cli import terminal
 from osdc.clients import programs, tofu
 from osdc.clients.programs import ProgramError
 from osdc.clients.tofu import Change
@@ -30,11 +31,11 @@ def own_root(folder, code):
 
 
 def apply(arguments, *, confirm=False):
-    return roots.apply_root(*arguments, allow_destroy=False, confirm=confirm)
+    return roots.apply_root(*arguments, terminal.confirm, ask=confirm)
 
 
 def test_a_users_root_runs_from_a_copy_with_its_neighbours_and_a_pinned_provider(
-    bootstrapped, capsys, monkeypatch
+    bootstrapped, capsys
 ):
     projects.create(bootstrapped, "common/main.tf", 'output "word" { value = "shared" }')
     mine = own_root(
@@ -58,8 +59,7 @@ def test_a_users_root_runs_from_a_copy_with_its_neighbours_and_a_pinned_provider
     assert outputs.secrets["mine.password"] not in shown + repr(outputs)
     assert [path.name for path in mine[2].source.iterdir()] == ["main.tf"]
 
-    monkeypatch.setenv("OSDC_CONFIRM", "yes")
-    assert roots.destroy_root(*mine, confirm=True)
+    assert roots.destroy_root(*mine)
     assert not roots.destroy_root(*mine)
     assert projects.osdc("-C", bootstrapped, "clean").stdout.count("Removed") == 1
     assert (bootstrapped / "common/main.tf").exists()
@@ -113,7 +113,7 @@ APPLY = """
 import sys, pathlib
 from osdc.aws import roots
 from tests.support.infrastructure import root_named
-roots.apply_root(*root_named(pathlib.Path(sys.argv[1]), "mine"), allow_destroy=False, confirm=False)
+roots.apply_root(*root_named(pathlib.Path(sys.argv[1]), "mine"), print)
 """
 
 
@@ -160,15 +160,15 @@ def test_a_state_that_was_never_uploaded_is_not_thrown_away(bootstrapped):
 def test_a_state_that_cannot_be_read_is_not_an_empty_one(aws, small_project):
     base = root_named(small_project, "base")
     with pytest.raises(OsdcError, match="osdc bootstrap east"):
-        roots.read_outputs(*base)
+        roots.read_outputs(base[1], "base")
     projects.osdc("-C", small_project, "bootstrap", "east")
-    assert roots.read_outputs(*base).facts == {}
+    assert roots.read_outputs(base[1], "base").facts == {}
     put_state(base[1], "base", "{half")
     with pytest.raises(OsdcError, match="not an OpenTofu state"):
-        roots.read_outputs(*base)
+        roots.read_outputs(base[1], "base")
     aws.arrange("refusals", refusals=[{"matching": "GET .*tfstate", "status": 403, "body": ""}])
     with pytest.raises(OsdcError, match="403"):
-        roots.read_outputs(*base)
+        roots.read_outputs(base[1], "base")
 
 
 @pytest.mark.parametrize("action", ["delete", "replace"])
@@ -187,7 +187,7 @@ def test_only_the_flag_lets_a_protected_resource_go(bootstrapped, monkeypatch):
     with pytest.raises(OsdcError, match=r"delete a stand-in .*--allow-destroy"):
         apply(emptied, confirm=True)
     assert not state.read(emptied[1], "mine").is_empty
-    roots.apply_root(*emptied, allow_destroy=True, confirm=True)
+    roots.apply_root(*emptied, terminal.confirm, allow_destroy=True)
     assert state.read(emptied[1], "mine").is_empty
 
 

@@ -13,7 +13,7 @@ from osdc.model.errors import OsdcError
 def on_a_terminal(code, typed=b""):
     ours, theirs = pty.openpty()
     os.write(ours, typed)
-    program = [sys.executable, "-c", f"from osdc.clients import terminal\n{code}"]
+    program = [sys.executable, "-c", f"from osdc.cli.terminal import *\n{code}"]
     env = {**os.environ, "TERM": "xterm"}
     result = subprocess.run(
         program, stdin=theirs, stderr=theirs, stdout=subprocess.PIPE, env=env, check=True
@@ -25,13 +25,13 @@ def on_a_terminal(code, typed=b""):
 
 
 def test_a_question_is_asked_on_a_terminal():
-    answer, screen = on_a_terminal("print(terminal.offer('Go on?', 'OSDC_SMOKE'))", b"y\n")
+    answer, screen = on_a_terminal("print(offer('Go on?', variables.SMOKE))", b"y\n")
     assert answer.strip() == "True"
     assert "Go on?" in screen
 
 
 def test_progress_is_a_bar_on_a_terminal_and_a_few_lines_elsewhere(capsys):
-    assert "100%" in on_a_terminal("with terminal.progress('work', 1) as step: step()")[1]
+    assert "100%" in on_a_terminal("with Terminal().counting('work', 1) as step: step()")[1]
     with progress.counting("work", 95) as step:
         for _ in range(95):
             step()

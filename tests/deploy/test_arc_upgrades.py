@@ -2,9 +2,10 @@
 
 import pytest
 
+from osdc.cli import terminal
 from osdc.clients.kube import kinds
 from osdc.cluster import target as targets
-from osdc.deploy import listeners
+from osdc.deploy import cloud
 from osdc.model.errors import OsdcError
 from osdc.sandbox import jobs, registrations
 from tests.support import projects
@@ -44,28 +45,28 @@ def test_a_minor_upgrade_is_refused_as_a_deploy_and_loses_no_job_as_an_upgrade(
         ] * 2
 
         target = targets.Sandbox("west", sandbox.kubeconfig, client)
-        monkeypatch.setattr(listeners, "_POLL_SECONDS", 0.1)
-        listeners.warn_of_faults(target)
+        monkeypatch.setattr(cloud, "_LISTENER_POLL_SECONDS", 0.1)
+        cloud.warn_of_arc_faults(target)
         assert capsys.readouterr().err == ""
         stale = client.list_metadata(kinds.LISTENER)[0]
         client.patch(
             kinds.LISTENER, stale["name"], {"spec": {"image": "former:0.15.0"}}, "arc-systems"
         )
         monkeypatch.setenv("ARC_RESTART_LISTENERS", "yes")
-        listeners.restart_outdated(target)
+        cloud.restart_outdated_listeners(client, terminal.offer)
         eventually(lambda: stale["uid"] not in str(client.list_metadata(kinds.LISTENER)))
 
         monkeypatch.setenv("ARC_LISTENER_CHECK_TIMEOUT", "0")
         registrations.forget(client, "ac-small")
         eventually(
             lambda: (
-                listeners.warn_of_faults(target)
+                cloud.warn_of_arc_faults(target)
                 or "GitHub has forgotten" in capsys.readouterr().err
             )
         )
         monkeypatch.setenv("ARC_LISTENER_CHECK_TIMEOUT", "soon")
         with pytest.raises(OsdcError, match="whole number"):
-            listeners.warn_of_faults(target)
+            cloud.warn_of_arc_faults(target)
         monkeypatch.setenv("ARC_LISTENER_CHECK", "skip")
-        listeners.warn_of_faults(target)
+        cloud.warn_of_arc_faults(target)
         assert capsys.readouterr().err == ""

@@ -18,9 +18,9 @@ from osdc.clients.kube.lease import Lease
 from osdc.cluster import audit, lock, records, removal
 from osdc.cluster.inventory import Inventory
 from osdc.cluster.target import Target
-from osdc.deploy import arc_version, prune, settling, steps
+from osdc.deploy import arc_version, prune, settling
 from osdc.deploy.apply import wait_until_established
-from osdc.deploy.rollout import Rollout
+from osdc.deploy.rollout import Rollout, named
 from osdc.model.errors import OsdcError
 from osdc.modules import objects
 from osdc.modules.actions import Action, Objects
@@ -400,7 +400,7 @@ def test_whichever_step_fails_is_named_and_audited_and_a_rerun_completes(
 def test_a_fault_of_ours_names_its_step_too():
     with (
         pytest.raises(OsdcError, match=r"(?s)^pruning failed: unexpected KeyError: 'x'.*--debug"),
-        steps.named("pruning"),
+        named("pruning"),
     ):
         raise KeyError("x")
 
@@ -473,15 +473,15 @@ def test_a_lease_that_cannot_be_released_is_only_a_warning(cluster, capsys):
     assert "the deploy Lease stays" in capsys.readouterr().err
 
 
-def test_a_deletion_that_a_finalizer_holds_is_reported(run, cluster, monkeypatch, capsys):
+def test_a_deletion_that_a_finalizer_holds_is_reported(run, cluster, clock, capsys):
     run("deploy", "west")
     held = cluster.client.patch(
         kinds.SCALE_SET, "ac-small", {"metadata": {"finalizers": ["a.io/b"]}}, "arc-runners"
     )
     key = removal.ObjectKey.of(held)
-    monkeypatch.setattr(removal, "_POLL_SECONDS", 1.01)
     with pytest.raises(OsdcError, match=r"still being deleted .* arc-runners/ac-small"):
-        removal.delete_objects(cluster.client, [(held["apiVersion"], key)], wait_seconds=1)
+        removal.delete_objects(cluster.client, [(held["apiVersion"], key)], wait_seconds=9)
+    assert capsys.readouterr().err.count("Waiting for the deletion of") == 1
     assert "+ AutoscalingRunnerSet arc-runners/ac-small  [recreates" in run("diff", "west").stdout
     cluster.client.patch(
         kinds.SCALE_SET, "ac-small", {"metadata": {"finalizers": None}}, "arc-runners"
@@ -557,5 +557,5 @@ def test_a_cluster_without_arcs_crds_has_no_runners_to_guard(run, cluster):
     client = cluster.client
     client.delete(kinds.CRD, "autoscalingrunnersets.actions.github.com")
     eventually(lambda: not serves(client, kinds.SCALE_SET))
-    assert arc_version.live_scale_sets(client) == []
+    assert arc_version.of_scale_sets(client) == {}
     assert "is its CRD installed?" in run("deploy", "west", code=1).stderr

@@ -139,10 +139,12 @@ def test_a_charts_source_can_be_overridden(small_project, source, arguments):
     )
     project = registry.load_project(small_project)
     if arguments:
-        assert releases.chart_of(project, project.cluster("west"), RELEASE).arguments == arguments
+        assert (
+            releases.chart_of(project.root, project.cluster("west"), RELEASE).arguments == arguments
+        )
     else:
         with pytest.raises(OsdcError, match=r"clusters.yaml:2: there is no chart"):
-            releases.chart_of(project, project.cluster("west"), RELEASE)
+            releases.chart_of(project.root, project.cluster("west"), RELEASE)
 
 
 def our_pool(folder):

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 import yaml
 
+from osdc.cli import terminal
 from osdc.clients.kube import kinds
 from osdc.model import names
 from osdc.model.kube.manifests import ObjectKey
@@ -98,6 +99,7 @@ def test_pypi_cache_restarts_only_when_a_deploy_asks_to_clear_it(
     (module,) = bundle.select(["pypi-cache"])
     step = pkgutil.resolve_name(module.actions[-1].function)
     context = SimpleNamespace(cluster=bundle.cluster, client=plain_api_server.client)
+    context.offer = terminal.offer
 
     def restarts():
         servers = plain_api_server.client.list_objects(kinds.DEPLOYMENT, labels="app=pypi-cache")

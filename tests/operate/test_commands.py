@@ -313,16 +313,16 @@ def test_healing_asks_first_and_a_dry_run_only_names_the_cure(east):
     assert east.client.get(kinds.LISTENER, "ac-small-listener", ARC)
 
 
-@pytest.fixture
-def confirmed(monkeypatch):
-    monkeypatch.setenv("OSDC_CONFIRM", "yes")
+def healed(east, patience):
+    healer = heal.Healer(east.target(), "", patience)
+    healer.run(healer.detect())
+    return healer.outcome
 
 
-@pytest.mark.usefixtures("confirmed")
 class TestHealing:
     def test_without_an_id_from_github_the_runner_set_is_kept(self, east):
         east.listener_pod("ac-small", waiting("CrashLoopBackOff", restartCount=3))
-        (failure,) = heal.heal(east.target(), "", QUICK).failures
+        (failure,) = healed(east, QUICK).failures
         assert "no id from GitHub" in failure.detail
         assert east.client.get(kinds.RUNNER_SET, "ac-small-set", RUNNERS)
         assert [f["rule"] for f in east.faults("heal-arc-check")] == ["scale-set-unregistered"]
@@ -330,7 +330,7 @@ class TestHealing:
     def test_a_healthy_listener_goes_with_its_runner_set(self, east):
         change = {"spec": {"ephemeralRunnerSpec": {"runnerScaleSetId": 7}}}
         east.patch(kinds.RUNNER_SET, "ac-small-set", change, RUNNERS)
-        outcome = heal.heal(east.target(), "", QUICK)
+        outcome = healed(east, QUICK)
         changed = [result.name for result in outcome.results if result.state == "changed"]
         assert changed == ["ac-small-set", "ac-small-listener"]
         assert "not cured" in outcome.failures[0].detail
@@ -339,10 +339,11 @@ class TestHealing:
         held = {"metadata": {"finalizers": ["ephemeralrunnerset.actions.github.com/finalizer"]}}
         east.patch(kinds.RUNNER_SET, "ac-small-set", held, RUNNERS)
         east.client.delete(kinds.RUNNER_SET, "ac-small-set", RUNNERS)
-        (result,) = heal.heal(east.target(), "", QUICK).results
+        (result,) = healed(east, QUICK).results
         assert (result.state, "until its jobs end" in result.detail) == ("failed", True)
 
-    def test_a_refused_write_fails_the_healing(self, east):
+    def test_a_refused_write_fails_the_healing(self, east, monkeypatch):
+        monkeypatch.setenv("OSDC_CONFIRM", "yes")
         east.delete(kinds.POD, "ac-small-listener", ARC)
         with east.forbidding("autoscalinglisteners", "delete") as run:
             result = run("heal-arc", "--timeout", "1")
@@ -353,7 +354,7 @@ class TestHealing:
         controller = (kinds.DEPLOYMENT, "arc-gha-rs-controller")
         east.patch(*controller, {"status": {"readyReplicas": 1}}, ARC)
         east.listener("gone")
-        (failure,) = heal.heal(east.target(), "", QUICK).results
+        (failure,) = healed(east, QUICK).results
         assert "not ready after 0.3 s" in failure.detail
 
         east.patch(*controller, {"spec": {"template": {"metadata": {"annotations": None}}}}, ARC)
@@ -370,7 +371,7 @@ class TestHealing:
             east.patch(*controller, {"status": status}, ARC)
 
         meanwhile(recover)
-        results = heal.heal(east.target(), "", PATIENT).results
+        results = healed(east, PATIENT).results
         assert [(r.name, r.state) for r in results] == [
             ("arc-gha-rs-controller", "changed"),
             ("gone-listener", "changed"),
@@ -381,17 +382,17 @@ class TestHealing:
         refused = [condition("ReplicaFailure", "True", message="exceeded quota")]
         east.patch(*controller, {"status": {"readyReplicas": 1, "conditions": refused}}, ARC)
         east.listener("gone")
-        failure, healed = heal.heal(east.target(), "", QUICK).results
+        failure, cured = healed(east, QUICK).results
         assert "(exceeded quota); healing cannot cure that" in failure.detail
-        assert (healed.name, healed.state) == ("gone-listener", "changed")
+        assert (cured.name, cured.state) == ("gone-listener", "changed")
 
     def test_a_listener_that_no_node_takes_is_not_replaced(self, east):
         east.delete(kinds.POD, "ac-small-listener", ARC)
         east.pod("ac-small-listener", ARC, {"spec": {"containers": [{}]}}, "", unschedulable())
-        (failure,) = heal.heal(east.target(), "", QUICK).results
+        (failure,) = healed(east, QUICK).results
         assert "make room on the base nodes; `osdc check east`" in failure.detail
 
     def test_a_missing_controller_takes_a_deploy(self, east):
         east.delete(kinds.DEPLOYMENT, "arc-gha-rs-controller", ARC)
         assert east.osdc("heal-arc", "--dry-run").exit_code == 1
-        assert "osdc deploy-module east arc" in east.osdc("heal-arc").stderr
+        assert "osdc deploy-module east arc" in east.osdc("heal-arc", env=YES).stderr

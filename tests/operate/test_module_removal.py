@@ -2,6 +2,7 @@
 
 import pytest
 
+from osdc.cli import terminal
 from osdc.clients import programs
 from osdc.clients.kube import kinds
 from osdc.cluster import target as targets
@@ -114,7 +115,7 @@ def test_on_eks_the_root_of_an_unlisted_module_is_destroyed_too(east, aws, monke
     )
     assert "Skipped: the OpenTofu root" in east.osdc("remove-module", "mine").stderr
     outcome = module_removal.remove_module(
-        east.target(targets.Eks), east.project(), "mine", timeout=1
+        east.target(targets.Eks), east.project(), "mine", terminal.confirm, timeout=1
     )
     assert [tuple(r) for r in outcome.results] == [
         ("OpenTofu root", "mine", "unchanged", "it holds nothing")

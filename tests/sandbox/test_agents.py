@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import sys
 from functools import partial
 
@@ -10,12 +11,11 @@ import pytest
 
 from osdc.agents import janitor_trial
 from osdc.agents.node_init import prepare_host
-from osdc.clients import grpc, programs
-from osdc.clients.cri import ContainerRuntime
+from osdc.clients import programs
+from osdc.clients.cri import ContainerRuntime, CriError
 from osdc.clients.kube import kinds
 from osdc.cluster import target as targets
 from osdc.model import names
-from osdc.model.errors import OsdcError
 from osdc.model.kube.manifests import dig
 from osdc.model.kube.quantities import MI
 from osdc.modules import objects, pods
@@ -236,10 +236,9 @@ def add_image(sandbox, runtime, tmp_path):
 
 def test_a_long_answer_of_containerd_arrives_whole_and_a_refusal_is_an_error(runtime, add_image):
     add_image("sandbox.invalid/wordy:1", 10, user="u" * 2**18)
-    call = partial(grpc.call, state.CONTAINERD_SOCKET, timeout=60)
-    assert len(call("/runtime.v1.ImageService/ListImages")) > 2**18
-    with pytest.raises(grpc.GrpcError, match="refused"):
-        call("/runtime.v1.ImageService/NoSuchMethod")
+    assert "sandbox.invalid/wordy:1" in names_in(runtime)
+    with pytest.raises(CriError, match=r"refused .* invalid reference format"):
+        runtime.pull_image("NOT A NAME")
 
 
 def metrics_page(sandbox, pod):
@@ -264,23 +263,27 @@ def test_the_janitor_test_asks_runs_its_pod_and_removes_it(sandbox, client, add_
     (deployed,) = real_pods(client, JANITOR)
     spare = ("127.0.0.1:9/big:1", "127.0.0.1:9/small:1")
     target = targets.Eks("ci", sandbox.kubeconfig, Scraping(client, {}).client)
-    attempt = partial(janitor.try_janitor, target, deployed["spec"]["nodeName"], spare)
-    assert {result.state for result in attempt(dry_run=True).results} == {"skipped"}
+    monkeypatch.setattr(targets, "connect", lambda *_: target)
+    monkeypatch.setattr(target.client, "close", lambda: None)
+
+    def attempt(*flags, node=deployed["spec"]["nodeName"]):
+        images = [f"--image={image}" for image in spare]
+        command = ("test-janitor", "ci", "--node", node, *images, *flags)
+        return projects.osdc("-C", sandbox.root, *command)
+
+    assert "0 passed, 0 failed, 6 skipped" in attempt("--dry-run").stdout
     monkeypatch.setenv("OSDC_CONFIRM", "no")
-    with pytest.raises(OsdcError, match="not confirmed"):
-        attempt(dry_run=False)
-    with pytest.raises(OsdcError, match="no janitor is ready on elsewhere"):
-        janitor.try_janitor(target, "elsewhere", (), dry_run=False)
+    assert "not confirmed" in attempt().stderr
+    assert "no janitor is ready on elsewhere" in attempt(node="elsewhere").stderr
     assert not client.get(kinds.POD, janitor.TRIAL_POD, SYSTEM)
 
     monkeypatch.setenv("OSDC_CONFIRM", "yes")
     monkeypatch.setattr(janitor, "_POLL_SECONDS", 0.2)
     for name, size in zip(spare, (90_000, 20_000), strict=True):
         add_image(name, size)
-    assert [result.state for result in attempt(dry_run=False).results] == ["passed"] * 6
+    assert "6 passed, 0 failed" in attempt().stdout
 
-    with pytest.raises(OsdcError, match=r"is Failed, with no result: .*PullImage"):
-        attempt(dry_run=False)
+    assert re.search(r"is Failed, with no result: .*PullImage", attempt().stderr)
     live.gone(client, kinds.POD, janitor.TRIAL_POD, SYSTEM)
 
 

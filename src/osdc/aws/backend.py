@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from osdc.aws import roots, state, workspace
-from osdc.cli import terminal
 from osdc.clients import paths
 from osdc.clients.aws import api
 from osdc.clients.aws.api import AwsError
+from osdc.clients.aws.state_store import Lock
 from osdc.cluster import eks_access
 from osdc.config.project import Cluster, Project
-from osdc.model import progress, wording
+from osdc.model import wording
 from osdc.model.errors import OsdcError
 from osdc.modules.eks.settings import BaseSettings
 from osdc.project import tofu_roots
@@ -49,7 +49,8 @@ def bootstrap(cluster: Cluster) -> Bootstrapped:
     )
 
 
-def force_unlock(project: Project, cluster: Cluster, slot: str, lock_id: str) -> None:
+def find_lock(project: Project, cluster: Cluster, slot: str, lock_id: str) -> tuple[str, Lock]:
+    """Return the key of a state and the lock on it, which must be the named one."""
     store, key = tofu_roots.store_of(cluster), tofu_roots.key_of(cluster, slot)
     if not store.bucket_exists():
         raise state.missing_bucket(cluster)
@@ -61,10 +62,12 @@ def force_unlock(project: Project, cluster: Cluster, slot: str, lock_id: str) ->
         raise OsdcError(f"{cluster.id} has no state {slot}; {wording.suggest(slot, slots)}")
     if lock.id != lock_id:
         raise OsdcError(f"the state {key} has the {lock}, not {lock_id}")
-    progress.show(f"The state {key} has the {lock}.")
-    terminal.require_confirmation("Remove it? If that run is alive, this can corrupt the state.")
-    if not store.unlock(key, lock.info):
-        raise OsdcError(f"the lock {lock_id} was released meanwhile; nothing was changed")
+    return key, lock
+
+
+def unlock(cluster: Cluster, key: str, lock: Lock) -> None:
+    if not tofu_roots.store_of(cluster).unlock(key, lock.info):
+        raise OsdcError(f"the lock {lock.id} was released meanwhile; nothing was changed")
 
 
 def clean(project_root: Path) -> list[Path]:

@@ -1,14 +1,10 @@
 """Destroy a cluster. Every step finds out what is left, so a rerun finishes the job."""
 
-import os
 from collections.abc import Sequence
-
-import click
+from typing import NamedTuple
 
 from osdc.aws import preflight, roots, state, wheel_bucket
 from osdc.aws.state import State
-from osdc.cli import terminal
-from osdc.clients import variables
 from osdc.clients.aws import eks
 from osdc.clients.aws.api import Service
 from osdc.clients.kube import kinds
@@ -19,6 +15,7 @@ from osdc.model import progress, wording
 from osdc.model.errors import OsdcError
 from osdc.model.findings import FindingsError
 from osdc.modules.actions import TofuRoot
+from osdc.modules.bundle import BASE
 from osdc.project import tofu_roots
 
 _ALIVE = ["pending", "running", "stopping", "stopped"]
@@ -104,40 +101,25 @@ def _warn_of_unlisted_roots(cluster: Cluster, listed: Sequence[TofuRoot]) -> Non
             )
 
 
-def _require_typed(phrase: str, purpose: str, variable: str, *, preset: bool) -> None:
-    if preset:
-        return
-    if not terminal.interactive():
-        raise OsdcError(f"no terminal on which to type {phrase!r}; set {variable}")
-    answer = click.prompt(f"Type {phrase!r} to {purpose}", default="", show_default=False, err=True)
-    if answer.strip() != phrase:
-        raise OsdcError(f"that is not {phrase!r}; nothing was destroyed")
+class Plan(NamedTuple):
+    roots: list[TofuRoot]
+    """The base first."""
+    resources: dict[str, int]
+    """How many each root holds, in the order of their destruction."""
+    instances: list[str]
+    filled_buckets: list[str]
 
 
-def _confirm(cluster: Cluster) -> None:
-    """Ask both questions first, so that a no leaves the cluster whole."""
-    answer = variables.preset_answer("OSDC_CONFIRM")
-    if answer == "no":
-        raise OsdcError("OSDC_CONFIRM is no; nothing was destroyed")
-    _require_typed(cluster.id, "destroy its modules", "OSDC_CONFIRM=yes", preset=answer == "yes")
-    _require_typed(
-        f"destroy {cluster.id}",
-        "destroy the cluster and its VPC",
-        "OSDC_CONFIRM_BASE=destroy",
-        preset=os.environ.get("OSDC_CONFIRM_BASE") == "destroy",
-    )
-
-
-def destroy(
+def plan(
     access: target.Access, project: Project, cluster: Cluster, *, unreachable: bool, empty: bool
-) -> dict[str, list[str]]:
-    """Return the roots destroyed, the instances terminated and the volumes left."""
+) -> Plan:
+    """Find what there is to destroy, or raise if it must stay."""
     if problems := preflight.check_access(cluster):
         raise FindingsError(problems)
-    base, *modules = listed = roots.roots_of(project, cluster)
+    listed = roots.roots_of(project, cluster)
     states = {root.name: roots.destroyable_state(cluster, root) for root in reversed(listed)}
     live = eks.describe_cluster(cluster.name, cluster.region)
-    recorded = [r.attributes["name"] for r in states[base.name].resources("aws_eks_cluster")]
+    recorded = [r.attributes["name"] for r in states[BASE].resources("aws_eks_cluster")]
     if (live or recorded) and recorded != [cluster.name]:
         # The sweep goes by name, and would take another cluster's nodes.
         raise OsdcError(
@@ -146,22 +128,23 @@ def destroy(
         )
     if live and live["status"] not in {"DELETING", "FAILED"} and not unreachable:
         _refuse_node_claims(access, project, cluster)
-    filled = _filled_buckets(cluster, states[base.name])
+    filled = _filled_buckets(cluster, states[BASE])
     if filled and not empty:
         raise OsdcError(
             f"Harbor's bucket {filled[0]} holds images; nothing was destroyed. "
             "Pass --empty-harbor-bucket to delete them for good"
         )
-    progress.show(f"This destroys {cluster.id}, the cluster {cluster.name} in {cluster.region}:")
-    for name, current in states.items():
-        progress.show(f"  {name}: {wording.count(len(list(current.resources())), 'resource')}")
-    progress.show(f"  {wording.count(len(_leftover_instances(cluster)), 'leftover instance')}")
     _warn_of_unlisted_roots(cluster, listed)
-    _confirm(cluster)
+    resources = {name: len(list(current.resources())) for name, current in states.items()}
+    return Plan(listed, resources, _leftover_instances(cluster), filled)
 
+
+def carry_out(project: Project, cluster: Cluster, planned: Plan) -> dict[str, list[str]]:
+    """Return the roots destroyed, the instances terminated and the volumes left."""
+    base, *modules = planned.roots
     destroyed = [r.name for r in reversed(modules) if roots.destroy_root(project, cluster, r)]
     terminated = _sweep(cluster)
-    for bucket in filled:
+    for bucket in planned.filled_buckets:
         _empty(cluster, bucket)
     if roots.destroy_root(project, cluster, base):
         destroyed.append(base.name)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from osdc.aws import state, takeover, workspace
 from osdc.aws.state import Outputs, State
-from osdc.cli import terminal
 from osdc.clients.tofu import Change, Plan, Tofu
 from osdc.config.project import Cluster, Project
 from osdc.model import progress
@@ -14,8 +13,6 @@ from osdc.model.errors import OsdcError
 from osdc.modules import rendering
 from osdc.modules.actions import TofuRoot
 from osdc.project import tofu_roots
-
-__all__ = ["Outputs", "apply_root", "destroy_root", "plan_root", "read_outputs", "roots_of"]
 
 PROTECTED = {
     "aws_efs_file_system": "a file system",
@@ -41,9 +38,9 @@ def roots_of(project: Project, cluster: Cluster) -> list[TofuRoot]:
     return [action for m in modules for action in m.actions if isinstance(action, TofuRoot)]
 
 
-def read_outputs(_project: Project, cluster: Cluster, root: TofuRoot) -> Outputs:
+def read_outputs(cluster: Cluster, root_name: str) -> Outputs:
     """Return what the last apply left, which is nothing if there was none."""
-    return state.read(cluster, root.name).outputs(root.name)
+    return state.read(cluster, root_name).outputs(root_name)
 
 
 def losses(changes: Iterable[Change]) -> list[str]:
@@ -81,7 +78,7 @@ def plan_root(project: Project, cluster: Cluster, root: TofuRoot) -> PlannedRoot
 def plan_cluster(project: Project, cluster: Cluster) -> Iterator[PlannedRoot]:
     base, *others = roots_of(project, cluster)
     yield plan_root(project, cluster, base)
-    has_base = bool(read_outputs(project, cluster, base).facts)
+    has_base = bool(read_outputs(cluster, base.name).facts)
     for root in others:
         if has_base:
             yield plan_root(project, cluster, root)
@@ -91,9 +88,15 @@ def plan_cluster(project: Project, cluster: Cluster) -> Iterator[PlannedRoot]:
 
 
 def apply_root(
-    project: Project, cluster: Cluster, root: TofuRoot, *, allow_destroy: bool, confirm: bool
+    project: Project,
+    cluster: Cluster,
+    root: TofuRoot,
+    confirm: progress.Confirm,
+    *,
+    allow_destroy: bool = False,
+    ask: bool = True,
 ) -> Outputs:
-    """Apply exactly the plan that was shown. Taking over a state asks even without `confirm`."""
+    """Apply exactly the plan that was shown. Taking over a state asks even without `ask`."""
     current = state.read(cluster, root.name)
     takes_over = takeover.is_needed(root, current)
     with _planned(project, cluster, root, current) as (tofu, plan):
@@ -101,20 +104,20 @@ def apply_root(
             progress.say(f"{root}: no changes")
             return current.outputs(root.name)
         lost = [] if plan.destroys_nothing else losses(tofu.changes())
-        (progress.show if confirm or takes_over or lost else progress.say)(plan.text)
+        (progress.show if ask or takes_over or lost else progress.say)(plan.text)
         if lost and not allow_destroy:
             raise OsdcError(
                 f"the plan of {root} would {' and '.join(lost)}; it was not applied. "
                 "Undo the setting that causes this, or pass --allow-destroy"
             )
         if takes_over:
-            terminal.require_confirmation(f"Take over the state of {root}, and apply this plan?")
+            confirm(f"Take over the state of {root}, and apply this plan?")
             takeover.apply(cluster, root, current, tofu)
         else:
-            if confirm:
-                terminal.require_confirmation(f"Apply this plan to {cluster.id}?")
+            if ask:
+                confirm(f"Apply this plan to {cluster.id}?")
             tofu.apply()
-    return read_outputs(project, cluster, root)
+    return read_outputs(cluster, root.name)
 
 
 def destroyable_state(cluster: Cluster, root: TofuRoot) -> State:
@@ -127,17 +130,12 @@ def destroyable_state(cluster: Cluster, root: TofuRoot) -> State:
     return current
 
 
-def destroy_root(
-    project: Project, cluster: Cluster, root: TofuRoot, *, confirm: bool = False
-) -> bool:
+def destroy_root(project: Project, cluster: Cluster, root: TofuRoot) -> bool:
     """Destroy all that a root made, and tell whether there was anything."""
     current = destroyable_state(cluster, root)
     if current.is_empty:
         progress.say(f"{root}: nothing to destroy")
         return False
-    with _planned(project, cluster, root, current, destroy=True) as (tofu, plan):
-        if confirm:
-            progress.show(plan.text)
-            terminal.require_confirmation(f"Destroy {root} of {cluster.id}?")
+    with _planned(project, cluster, root, current, destroy=True) as (tofu, _):
         tofu.apply()
     return True

@@ -11,7 +11,7 @@ from osdc.modules.actions import TofuRoot
 ROOT_NAME = "pypi-wheel-bucket"
 
 
-def create(project: Project, cluster: Cluster) -> str:
+def create(project: Project, cluster: Cluster, confirm: progress.Confirm) -> str:
     """Create or update the bucket, with its state beside this cluster's, and return its name."""
     user = next((r for r in roots.roots_of(project, cluster) if r.name == "pypi-cache"), None)
     if user is None or not (name := user.variables.get("wheel_bucket")):
@@ -26,5 +26,5 @@ def create(project: Project, cluster: Cluster) -> str:
         root = TofuRoot(
             name=ROOT_NAME, source=user.source / "wheel-cache-bucket", variables=variables
         )
-        roots.apply_root(project, cluster, root, allow_destroy=False, confirm=True)
+        roots.apply_root(project, cluster, root, confirm)
     return str(name)

@@ -1,7 +1,6 @@
 """The `osdc` command: global options, the list of commands, and errors as messages."""
 
 import importlib
-import os
 import signal
 import sys
 from pathlib import Path
@@ -12,6 +11,7 @@ import click
 import osdc
 from osdc.cli.options import Options
 from osdc.cli.terminal import Terminal
+from osdc.clients import variables
 from osdc.model import progress
 from osdc.model.errors import describe
 
@@ -66,7 +66,7 @@ def _message(error: Exception) -> str:
     "-C",
     "root",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
-    envvar="OSDC_ROOT",
+    envvar=variables.ROOT.name,
     default=".",
     metavar="DIR",
     help="The project folder. Default: OSDC_ROOT, else the current folder.",
@@ -88,7 +88,7 @@ def cli(
     progress.listener = Terminal()
     if sandbox and kubeconfig:
         raise click.UsageError("--sandbox and --kubeconfig exclude each other")
-    clusters_file = os.environ.get("CLUSTERS_YAML")
+    clusters_file = variables.CLUSTERS_YAML.text
     ctx.obj = Options(
         root.resolve(),
         Path(clusters_file).resolve() if clusters_file else None,

@@ -1,13 +1,13 @@
 """The person at the terminal: notices, questions and progress, all on standard error."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import click
 
-from osdc.clients.variables import preset_answer
+from osdc.clients import variables
+from osdc.clients.variables import Variable
 from osdc.model import progress
 from osdc.model.errors import OsdcError
 
@@ -16,39 +16,39 @@ _PLAIN_PROGRESS_LINES = 10
 
 def quiet() -> bool:
     """Tell whether `AGENT_ENVIRONMENT` asks for warnings and failures only."""
-    return os.environ.get("AGENT_ENVIRONMENT", "").lower() in {"1", "true", "yes"}
+    return variables.AGENT_ENVIRONMENT.text.lower() in {"1", "true", "yes"}
 
 
 def paint(text: str, colour: str) -> str:
     """Colour text, unless asked not to. Click strips the colour where there is no terminal."""
-    return text if os.environ.get("NO_COLOR") or quiet() else click.style(text, fg=colour)
+    return text if variables.NO_COLOR.text or quiet() else click.style(text, fg=colour)
 
 
 def interactive() -> bool:
     return sys.stdin is not None and sys.stdin.isatty()
 
 
-def confirm(question: str, variable: str = "OSDC_CONFIRM") -> bool:
+def ask(question: str, variable: Variable = variables.CONFIRM) -> bool:
     """Ask a yes-or-no question that `variable` can answer beforehand."""
-    answer = preset_answer(variable)
+    answer, name = variable.answer(), variable.name
     if answer != "ask":
         return answer == "yes"
     if not interactive():
-        raise OsdcError(f"no terminal to answer {question!r}; set {variable}=yes or {variable}=no")
+        raise OsdcError(f"no terminal to answer {question!r}; set {name}=yes or {name}=no")
     return click.confirm(question, default=False, err=True)
 
 
-def offer(question: str, variable: str) -> bool:
+def offer(question: str, variable: Variable) -> bool:
     """Ask about an extra. A script that never mentions it goes without."""
-    if os.environ.get(variable) or interactive():
-        return confirm(question, variable)
-    progress.say(f"{question} Taken as no, with no terminal and {variable} unset.")
+    if variable.text or interactive():
+        return ask(question, variable)
+    progress.say(f"{question} Taken as no, with no terminal and {variable.name} unset.")
     return False
 
 
-def require_confirmation(question: str, variable: str = "OSDC_CONFIRM") -> None:
+def confirm(question: str) -> None:
     """Stop unless the user agrees."""
-    if not confirm(question, variable):
+    if not ask(question):
         raise OsdcError(f"not confirmed: {question}")
 
 

@@ -1,7 +1,7 @@
 """Who deployed what and when, in ConfigMaps that other tools read too."""
 
+import itertools
 import json
-import os
 import random
 import time
 from collections.abc import Iterator, Mapping
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from osdc.clients import git
+from osdc.clients import git, variables, waiting
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError
@@ -33,7 +33,7 @@ def deployer(project_root: Path, cluster_id: str) -> dict[str, str]:
     return {
         "commit": git.head(project_root) or "unknown",
         "branch": git.branch(project_root) or "detached",
-        "user": os.environ.get("USER") or "unknown",
+        "user": variables.USER.text or "unknown",
         "cluster": cluster_id,
     }
 
@@ -47,7 +47,8 @@ def _config_map(scope: Scope, kind: str, subject: str, data: Mapping[str, str]) 
 
 def _put(client: KubeClient, wanted: Manifest, *, append: bool) -> None:
     """Replace or append, starting again whenever a rival wrote first."""
-    for attempt in range(1, _APPEND_ATTEMPTS + 1):
+    pauses = (random.uniform(0, 0.02 * attempt) for attempt in itertools.count(1))
+    for attempt, _ in enumerate(waiting.rounds(every=pauses), 1):
         live = client.get(kinds.CONFIG_MAP, wanted["metadata"]["name"], names.SYSTEM_NAMESPACE)
         data = wanted["data"]
         if append:
@@ -60,7 +61,6 @@ def _put(client: KubeClient, wanted: Manifest, *, append: bool) -> None:
         except KubeError as error:
             if error.status != 409 or attempt == _APPEND_ATTEMPTS:
                 raise
-            time.sleep(random.uniform(0, 0.02 * attempt))
         else:
             return
 

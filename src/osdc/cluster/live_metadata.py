@@ -40,7 +40,7 @@ def must_be_uncapped(manifest: Manifest) -> bool:
     return manifest["kind"] == kinds.SCALE_SET.name and "maxRunners" not in manifest["spec"]
 
 
-class Survey:
+class LiveMetadata:
     """The metadata of live objects, listed once per kind and namespace."""
 
     def __init__(self, client: KubeClient) -> None:

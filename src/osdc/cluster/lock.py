@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from osdc.clients import variables, waiting
 from osdc.clients.kube.errors import KubeError
 from osdc.clients.kube.lease import Lease
 from osdc.cluster import records
@@ -42,26 +43,27 @@ def died_here(holder: str) -> bool:
 
 def _acquire(lease: Lease, cluster_id: str, pause: float) -> None:
     """Outwait a holder that has died, and give way to one that shows life."""
-    first = rival = lease.claim(died_here)
-    if first:
-        lapse = max(0, first.lapses_at - time.time())
-        progress.say(
-            f"{first.holder} holds the deploy Lease, which lapses in {lapse:.0f} s unless renewed"
-        )
-    while rival:
-        if rival != first:
+    first = None
+    for _ in waiting.rounds(every=pause):
+        if not (rival := lease.claim(died_here)):
+            return
+        if first is None:
+            first, lapse = rival, max(0, rival.lapses_at - time.time())
+            progress.say(
+                f"{rival.holder} holds the deploy Lease, which lapses in {lapse:.0f} s "
+                "unless renewed"
+            )
+        elif rival != first:
             raise OsdcError(
                 f"another deploy of {cluster_id} is running: {rival.holder} holds the Lease"
             )
-        time.sleep(pause)
-        rival = lease.claim(died_here)
 
 
 @contextmanager
 def deploy_lock(target: Target, seconds: int = LEASE_SECONDS) -> Iterator[Callable[[], None]]:
     """Hold the Lease. Yields a function that raises once we can no longer be sure that we do."""
     records.ensure_namespace(target.client)
-    identity = f"{os.environ.get('USER', 'unknown')}@{_machine()}:{os.getpid()}"
+    identity = f"{variables.USER.text or 'unknown'}@{_machine()}:{os.getpid()}"
     lease = Lease(target.client, LEASE_NAME, names.SYSTEM_NAMESPACE, identity, seconds)
     interval = seconds / _RENEWALS_PER_LEASE
     _acquire(lease, target.cluster_id, min(1, interval))

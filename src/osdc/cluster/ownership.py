@@ -9,10 +9,11 @@ from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KindMissing
 from osdc.clients.kube.kinds import Kind
 from osdc.cluster.inventory import Inventory, ReleaseKey
-from osdc.cluster.live_metadata import Survey
+from osdc.cluster.live_metadata import LiveMetadata
 from osdc.model import names
 from osdc.model.kube.manifests import Manifest, ObjectKey
 from osdc.model.kube.pods import COMPONENT
+from osdc.model.kube.views import Named
 
 Owned = dict[ObjectKey, str]
 """Objects and their API versions."""
@@ -47,8 +48,11 @@ def metadata_of(
         return []
 
 
-def key_of(kind: Kind, metadata: Manifest) -> ObjectKey:
-    return ObjectKey(kind.group, kind.name, metadata.get("namespace", ""), metadata["name"])
+def key_of(kind: Kind, found: Named | Manifest) -> ObjectKey:
+    """Take a view, or the `metadata` alone."""
+    if isinstance(found, Named):
+        return ObjectKey(kind.group, kind.name, found.namespace, found.name)
+    return ObjectKey(kind.group, kind.name, found.get("namespace", ""), found["name"])
 
 
 def by_module(client: KubeClient, inventory: Inventory) -> dict[str, Owned]:
@@ -61,7 +65,7 @@ def by_module(client: KubeClient, inventory: Inventory) -> dict[str, Owned]:
         for module, record in inventory.modules.items()
         for key, entry in record.objects.items()
     }
-    survey = Survey(client)
+    survey = LiveMetadata(client)
     survey.cover((version, key) for key, (_, version) in recorded.items())
     owned: dict[str, Owned] = defaultdict(dict)
     for key, (module, version) in recorded.items():

@@ -1,9 +1,8 @@
 """Delete objects in an order that leaves no finalizer without its controller or its rights."""
 
-import time
 from collections.abc import Iterable
 
-from osdc.clients import parallel
+from osdc.clients import parallel, waiting
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KindMissing
@@ -16,8 +15,6 @@ Versioned = tuple[str, ObjectKey]
 
 WAIT_SECONDS = 3600
 
-_POLL_SECONDS = 0.2
-_LONGEST_POLL_SECONDS = 5
 # A scale set's runners need its hook ConfigMap and RBAC, and a pool's nodes their class.
 _FIRST = (kinds.SCALE_SET.name, kinds.NODE_POOL.name, kinds.NODE_CLASS.name)
 
@@ -32,24 +29,23 @@ def _delete(client: KubeClient, api_version: str, key: ObjectKey) -> bool:
 
 
 def wait_until_gone(client: KubeClient, objects: Iterable[Versioned], seconds: float) -> None:
-    left = list(objects)
-    deadline, pause, told = time.monotonic() + seconds, _POLL_SECONDS, 0
-    while left := [
-        (v, key)
-        for v, key in left
-        if client.get(client.kind(v, key.kind), key.name, key.namespace or "default")
-    ]:
+    left, told = list(objects), 0
+    for waited in waiting.rounds(seconds, every=waiting.growing(0.2, 5, factor=1.5)):
+        left = [
+            (v, key)
+            for v, key in left
+            if client.get(client.kind(v, key.kind), key.name, key.namespace or "default")
+        ]
+        if not left:
+            return
         waiting_for = wording.listing(str(key) for _, key in left)
-        if time.monotonic() >= deadline:
-            raise OsdcError(
-                f"still being deleted after {seconds:g} s: {waiting_for}; "
-                "running jobs or a finalizer hold them, so run again later"
-            )
-        if pause > 1 and told != len(left):
+        if waited > 1 and told != len(left):
             progress.say(f"Waiting for the deletion of {waiting_for}")
             told = len(left)
-        time.sleep(pause)
-        pause = min(pause * 1.5, _LONGEST_POLL_SECONDS)
+    raise OsdcError(
+        f"still being deleted after {seconds:g} s: {waiting_for}; "
+        "running jobs or a finalizer hold them, so run again later"
+    )
 
 
 def delete_objects(

@@ -2,11 +2,10 @@
 
 import hashlib
 import json
-import os
 import time
 from typing import NamedTuple
 
-from osdc.clients import git, github
+from osdc.clients import git, github, variables
 from osdc.clients.crane import Crane
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
@@ -75,16 +74,12 @@ def _of_commit(entries: list[Locked], commit: str) -> Locked | None:
     return next((entry for entry in entries if entry.osdc_sha == commit), None)
 
 
-def read_only() -> bool:
-    return os.environ.get("OSDC_RESOLVER_READONLY", "") not in {"", "0"}
-
-
 def choose(client: KubeClient, cluster: Cluster, commit: str) -> Locked:
     """Return the commit's entry, or else one for GitHub's newest release. Writes nothing."""
     entries = history(client)
     if locked := _of_commit(entries, commit):
         return locked
-    if read_only():
+    if variables.RESOLVER_READONLY.is_on:
         if not entries:
             raise OsdcError("OSDC_RESOLVER_READONLY is set, but no runner image is locked yet")
         return entries[0]
@@ -103,6 +98,9 @@ def choose(client: KubeClient, cluster: Cluster, commit: str) -> Locked:
 
 def record(client: KubeClient, chosen: Locked) -> Locked:
     """Add an entry to the lock, and return the one that holds: a rival's, if that came first."""
+    if variables.RESOLVER_READONLY.is_on:
+        return chosen
+    records.ensure_namespace(client)
     for _ in range(_ATTEMPTS):
         lock, entries = _read(client)
         if locked := _of_commit(entries, chosen.osdc_sha):
@@ -137,7 +135,5 @@ def as_facts(project: Project, cluster: Cluster, access: target.Access) -> Facts
         return Facts(use_samples=access.sandbox)
     with target.connect(access, project, cluster.id) as reached:
         chosen = choose(reached.client, cluster, commit_of(project))
-        if not read_only():
-            records.ensure_namespace(reached.client)
-            chosen = record(reached.client, chosen)
+        chosen = record(reached.client, chosen)
     return Facts({RUNNER_IMAGE.name: chosen.image})

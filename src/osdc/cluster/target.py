@@ -41,9 +41,12 @@ class Target:
     client: KubeClient
 
     has_cloud: ClassVar[bool] = False
-    """AWS and GitHub stand behind it, so OpenTofu, Helm and real credentials apply."""
-    has_stand_ins: ClassVar[bool] = False
-    """Stand-ins play its charts and its cloud: they answer at once, and nodes cost nothing."""
+    gets_charts: ClassVar[bool] = False
+    """Whether a deploy of objects alone also brings what its charts would."""
+    bills_nodes: ClassVar[bool] = True
+    calm_seconds: ClassVar[float] = 30
+    """How long a fault can take to show: a listener that GitHub refuses runs for a moment."""
+    why_no_pulls: ClassVar[str] = ""
 
     def __enter__(self) -> Self:
         return self
@@ -53,12 +56,12 @@ class Target:
 
     def lacks(self, needed: str) -> str:
         """Say why work that needs AWS, GitHub or the like is skipped here, if it is."""
-        return "" if self.has_cloud else f"that needs {needed} and this is not an EKS cluster"
+        return f"that needs {needed} and this is not an EKS cluster"
 
     def facts(self) -> Facts:
         """Return the facts of the last deploy. The cluster keeps them, so this needs no AWS."""
         record = records.read(self.client, _FACTS) or {}
-        return Facts(record.get("facts", {}), use_samples=self.has_stand_ins)
+        return Facts(record.get("facts", {}))
 
     def record_facts(self, facts: Facts) -> None:
         if self.facts().known != facts.known:
@@ -77,11 +80,24 @@ class Target:
 
 
 class Eks(Target):
+    """AWS and GitHub stand behind it, so OpenTofu, Helm and real credentials apply."""
+
     has_cloud = True
+
+    def lacks(self, needed: str) -> str:
+        return ""
 
 
 class Sandbox(Target):
-    has_stand_ins = True
+    """Stand-ins play its charts and its cloud. They answer at once."""
+
+    gets_charts = True
+    bills_nodes = False
+    calm_seconds = 2
+    why_no_pulls = "a sandbox can pull no image"
+
+    def facts(self) -> Facts:
+        return Facts(super().facts().known, use_samples=True)
 
     def complete(self, bundle: Bundle) -> Bundle:
         from osdc.cluster import stand_ins

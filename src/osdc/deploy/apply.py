@@ -1,15 +1,14 @@
 """Apply a module's objects: in parallel within a phase, and only those that would change."""
 
-import time
 from collections.abc import Sequence
 
-from osdc.clients import parallel, variables
+from osdc.clients import parallel, variables, waiting
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError
 from osdc.cluster import adoption, live_metadata, removal
 from osdc.cluster.inventory import Entry, Inventory
-from osdc.cluster.live_metadata import Survey
+from osdc.cluster.live_metadata import LiveMetadata
 from osdc.diff import effects
 from osdc.diff.live import needs_replacing
 from osdc.model.errors import OsdcError
@@ -20,14 +19,17 @@ _INGREDIENTS = {
     *("ServiceAccount", "Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"),
     *("ConfigMap", "Secret", "Service", "LimitRange", "PersistentVolumeClaim", "EC2NodeClass"),
 }
-_PARALLELISM = {"nodepools": "NODEPOOLS_MAX_PARALLEL", "arc-runners": "ARC_RUNNERS_MAX_PARALLEL"}
+_PARALLELISM = {
+    "nodepools": variables.NODEPOOLS_MAX_PARALLEL,
+    "arc-runners": variables.ARC_RUNNERS_MAX_PARALLEL,
+}
 _CRD_SECONDS = 60
 
 
 def _workers(module: str) -> int:
     for family, variable in _PARALLELISM.items():
         if module.startswith(family):
-            return variables.preset_number(variable, parallel.WORKERS, least=1)
+            return variable.number(parallel.WORKERS, least=1)
     return parallel.WORKERS
 
 
@@ -36,7 +38,7 @@ def _phase(manifest: Manifest) -> int:
 
 
 class Applier:
-    def __init__(self, client: KubeClient, inventory: Inventory, live: Survey) -> None:
+    def __init__(self, client: KubeClient, inventory: Inventory, live: LiveMetadata) -> None:
         self._client = client
         self._inventory = inventory
         self._live = live
@@ -100,10 +102,8 @@ class Applier:
 
 
 def wait_until_established(client: KubeClient, crd: str) -> None:
-    deadline = time.monotonic() + _CRD_SECONDS
-    while time.monotonic() < deadline:
+    for _ in waiting.rounds(_CRD_SECONDS, every=0.1):
         conditions = dig(client.get(kinds.CRD, crd), "status", "conditions", default=())
         if any((c["type"], c["status"]) == ("Established", "True") for c in conditions):
             return
-        time.sleep(0.1)
     raise OsdcError(f"the CRD {crd} was not established within {_CRD_SECONDS} s")

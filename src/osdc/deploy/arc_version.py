@@ -1,19 +1,18 @@
 """ARC's controller deletes every scale set of another minor version, so never let them differ."""
 
-from collections.abc import Sequence
-
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KindMissing
+from osdc.cluster.removal import Versioned
+from osdc.config.project import Cluster
 from osdc.model import names
 from osdc.model.arc import chart
 from osdc.model.errors import OsdcError
-from osdc.model.kube.manifests import Manifest
+from osdc.model.kube.manifests import ObjectKey
 from osdc.modules.arc.settings import ArcSettings
-from osdc.modules.bundle import Bundle, ModuleBundle
 
 
-def live_controller_version(client: KubeClient) -> str | None:
+def of_controller(client: KubeClient) -> str | None:
     controller = client.get(kinds.DEPLOYMENT, chart.CONTROLLER, names.ARC_NAMESPACE)
     if controller is None:
         return None
@@ -26,31 +25,35 @@ def live_controller_version(client: KubeClient) -> str | None:
     )
 
 
-def live_scale_sets(client: KubeClient) -> list[Manifest]:
+def of_scale_sets(client: KubeClient) -> dict[str, str]:
+    """Return the version of each live scale set by its name."""
     try:
-        return client.list_metadata(kinds.SCALE_SET, names.RUNNER_NAMESPACE)
+        found = client.list_metadata(kinds.SCALE_SET, names.RUNNER_NAMESPACE)
     except KindMissing:
-        return []
+        return {}
+    return {m["name"]: m.get("labels", {}).get(chart.VERSION_LABEL, "unlabelled") for m in found}
 
 
-def refuse_skew(
-    client: KubeClient, bundle: Bundle, modules: Sequence[ModuleBundle], *, installs_charts: bool
-) -> None:
-    wanted = bundle.cluster.settings(ArcSettings).chart_version
-    moves_controller = installs_charts and any(module.name == "arc" for module in modules)
+def refuse_skew(client: KubeClient, cluster: Cluster, *, moves_controller: bool) -> None:
+    """Refuse to move the controller away from the scale sets, or else those away from it."""
+    wanted = cluster.settings(ArcSettings).chart_version
     if moves_controller:
-        others = [
-            m.get("labels", {}).get(chart.VERSION_LABEL, "unlabelled")
-            for m in live_scale_sets(client)
-        ]
-        clashing = [version for version in others if not chart.versions_agree(version, wanted)]
-    elif any(o["kind"] == kinds.SCALE_SET.name for module in modules for o in module.objects):
-        live = live_controller_version(client)
-        clashing = [live] if live and not chart.versions_agree(wanted, live) else []
+        versions = of_scale_sets(client).values()
+        clashing = [version for version in versions if not chart.versions_agree(version, wanted)]
     else:
-        return
+        live = of_controller(client)
+        clashing = [live] if live and not chart.versions_agree(wanted, live) else []
     if clashing:
         raise OsdcError(
             f"the cluster runs ARC {clashing[0]} and the project asks for {wanted}; across a minor "
-            f"version ARC deletes the scale sets, so use `osdc upgrade-arc {bundle.cluster.id}`"
+            f"version ARC deletes the scale sets, so use `osdc upgrade-arc {cluster.id}`"
         )
+
+
+def outdated_scale_sets(client: KubeClient, wanted: str) -> list[Versioned]:
+    kind = kinds.SCALE_SET
+    return [
+        (kind.api_version, ObjectKey(kind.group, kind.name, names.RUNNER_NAMESPACE, name))
+        for name, version in of_scale_sets(client).items()
+        if not chart.versions_agree(version, wanted)
+    ]

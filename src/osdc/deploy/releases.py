@@ -1,11 +1,9 @@
 """Bring a Helm release to the wanted state, from whatever state it is in."""
 
 import hashlib
-import os
-import time
 from pathlib import Path
 
-from osdc.clients import parallel
+from osdc.clients import parallel, variables, waiting
 from osdc.clients.helm import Chart, Helm, Revision
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
@@ -13,7 +11,7 @@ from osdc.clients.kube.errors import KindMissing
 from osdc.clients.programs import ProgramError
 from osdc.cluster import live_metadata
 from osdc.cluster.target import Target
-from osdc.config.project import Cluster, Project
+from osdc.config.project import Cluster
 from osdc.deploy import apply
 from osdc.diff import fields
 from osdc.model import progress
@@ -25,12 +23,12 @@ from osdc.modules.artifacts.settings import ArtifactSettings
 RETRY_PAUSE_SECONDS = 30
 
 
-def chart_of(project: Project, cluster: Cluster, release: HelmRelease) -> Chart:
+def chart_of(root: Path, cluster: Cluster, release: HelmRelease) -> Chart:
     settings = cluster.settings(ArtifactSettings)
     source = settings.chart_sources.get(release.chart, release.repository)
     if source.startswith(("oci://", "https://", "http://")):
         return Chart.at(source, release.chart, release.version)
-    path = project.root / source
+    path = root / source
     if not path.exists():
         raise OsdcError(
             f"{settings.origin('chart_sources', release.chart)}: there is no chart at {path}"
@@ -105,7 +103,7 @@ def converge(target: Target, release: HelmRelease, chart: Chart, *, force: bool)
         progress.say(f"  {release} is healthy and unchanged")
         return
     progress.say(f"  Upgrading {release}: {reason}")
-    if newest and os.environ.get("HELM_DIFF_DEBUG") == "1":
+    if newest and variables.HELM_DIFF_DEBUG.text == "1":
         _show_difference(helm, release)
     for crd in helm.crds(chart):
         apply.wait_until_established(target.client, target.client.apply(crd)["metadata"]["name"])
@@ -126,7 +124,7 @@ def converge(target: Target, release: HelmRelease, chart: Chart, *, force: bool)
             if attempt == release.attempts:
                 raise
             progress.warn(f"{error}\nTrying again in {RETRY_PAUSE_SECONDS} s")
-            time.sleep(RETRY_PAUSE_SECONDS)
+            waiting.clock.sleep(RETRY_PAUSE_SECONDS)
             newest = helm.newest_revision(release.name, release.namespace)
         else:
             return

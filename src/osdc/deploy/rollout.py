@@ -1,175 +1,252 @@
-"""Carry out the actions of a render, module by module."""
+"""Render for a live cluster, plan, and carry out the actions, module by module."""
 
+import os
 import pkgutil
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+import subprocess
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 
+from osdc.clients import variables
 from osdc.clients.kube import kinds
-from osdc.cluster import live_metadata
-from osdc.cluster.inventory import Inventory, ReleaseKey
+from osdc.cluster import audit, guard, live_metadata, runner_image
+from osdc.cluster.inventory import Inventory
 from osdc.cluster.target import Target
 from osdc.config.project import Cluster, Project
-from osdc.deploy import releases, scripts, steps
+from osdc.deploy import arc_version, prune, stranding
 from osdc.deploy.apply import Applier
-from osdc.deploy.steps import DeployOptions
-from osdc.diff import changes
+from osdc.diff import live
+from osdc.diff.changes import Change
 from osdc.model import progress, wording
-from osdc.model.errors import OsdcError
+from osdc.model.errors import OsdcError, describe
 from osdc.model.kube.manifests import Manifest, ObjectKey
-from osdc.modules import facts as placeholders
-from osdc.modules import rendering
+from osdc.modules import facts, rendering
 from osdc.modules.actions import Action, HelmRelease, Objects, Script, Step, TofuRoot
-from osdc.modules.bundle import BASE, Bundle, ModuleBundle
-from osdc.modules.facts import Facts
+from osdc.modules.arc.settings import ArcSettings
+from osdc.modules.artifacts.settings import ArtifactSettings
+from osdc.modules.bundle import Bundle, ModuleBundle
+from osdc.modules.own.steps import environment
 from osdc.modules.steps import StepContext, StepFunction
 
-if TYPE_CHECKING:
-    from osdc.aws.roots import Outputs
+_STANDARD_ERROR = 2
+
+
+@contextmanager
+def named(step: str) -> Iterator[None]:
+    """Put the step before any error's text, be it a full disk or a fault of ours."""
+    try:
+        yield
+    except Exception as error:
+        raise OsdcError(f"{step} failed: {describe(error)}") from error
 
 
 class Rollout:
-    """Holds the render, and makes it again whenever an action brings a new fact."""
+    """A deploy of objects alone. It lists what needs the cloud, which `CloudRollout` does.
+
+    It holds the render, and makes it again whenever an action brings a new fact. `only` names
+    the modules, and is empty for all; `base` stands for every part of the base.
+    """
+
+    plans_everything = True
+    """Whether an empty plan means that nothing will change. OpenTofu plans only in its turn."""
 
     def __init__(
         self,
         project: Project,
         cluster: Cluster,
         target: Target,
-        options: DeployOptions,
-        facts: Facts,
+        only: Sequence[str],
+        ensure_locked: Callable[[], None],
+        *,
+        offer: variables.Offer,
+        force: bool,
     ) -> None:
+        """Render with every fact that can be had without changing anything."""
         self._project = project
-        self._cluster = cluster
-        self._target = target
-        self._options = options
+        self._only = only
+        self._offer = offer
+        self._force = force
         self._secrets: dict[str, str] = {}
-        self.facts = facts
-        self.inventory = Inventory.read(target.client)
-        self.survey = live_metadata.Survey(target.client)
-        self.bundle = self._render(facts)
-        self.written: list[Manifest] = []
-        self.skipped: list[str] = []
+        self._written: list[Manifest] = []
+        self._skipped: list[str] = []
+        self._deleted = 0
+        self._who: dict[str, str] = {}
+        self.cluster = cluster
+        self.target = target
+        self.ensure_locked = ensure_locked
+        self._facts = target.facts()
+        if image := cluster.settings(ArtifactSettings).agent_image:
+            self._facts = self._facts.adding({facts.AGENT_IMAGE.name: image})
+        self._inventory = Inventory.read(target.client)
+        self._live = live_metadata.LiveMetadata(target.client)
+        self._bundle = self._render(self._facts)
+        self._runner_image = None
+        pinned = cluster.settings(ArcSettings).runner_image_tag or self._facts.use_samples
+        if not pinned and self._has_runners:
+            self._runner_image = self._choose_runner_image()
+            self._learn({facts.RUNNER_IMAGE.name: self._runner_image.image})
 
     @property
-    def modules(self) -> list[ModuleBundle]:
-        chosen = self._options.modules
-        return self.bundle.select(chosen) if chosen else list(self.bundle.modules)
+    def installs_charts(self) -> bool:
+        return self.target.gets_charts
 
-    def _render(self, facts: Facts) -> Bundle:
-        bundle = rendering.render(self._project, self._cluster, facts)
-        return self._target.complete(bundle)
+    @property
+    def _modules(self) -> Sequence[ModuleBundle]:
+        return self._bundle.select(self._only) if self._only else self._bundle.modules
 
-    def learn(self, facts: Mapping[str, str]) -> None:
-        if not facts.items() <= self.facts.known.items():
-            self.facts = self.facts.adding(facts)
-            self.bundle = self._render(self.facts)
+    @property
+    def _names(self) -> list[str]:
+        return [module.name for module in self._modules]
 
-    def expect(self, facts: Mapping[str, str]) -> None:
-        """Render with facts that a step is yet to make true, and so keep them off the record."""
-        self.bundle = self._render(self.facts.adding(facts))
+    @property
+    def _has_runners(self) -> bool:
+        return any(o["kind"] == kinds.SCALE_SET.name for m in self._modules for o in m.objects)
 
-    def take(self, outputs: "Outputs") -> None:
-        self._secrets.update(outputs.secrets)
-        self.learn(outputs.facts)
+    def refuse_arc_skew(self) -> None:
+        moves = self.installs_charts and "arc" in self._names
+        if moves or self._has_runners:
+            arc_version.refuse_skew(self.target.client, self.cluster, moves_controller=moves)
 
-    def deploy(self, module: str, ensure_locked: Callable[[], None]) -> None:
-        written_before = len(self.written)
-        for index in range(len(self.bundle.select([module])[0].actions)):
-            ensure_locked()
-            action = self.bundle.select([module])[0].actions[index]
-            facts = self.facts
+    def plan(self, *, allow_mass_delete: bool) -> list[Change]:
+        """Return what would change, or raise if that would do harm."""
+        self.refuse_arc_skew()
+        changes = self._changes()
+        if not allow_mass_delete:
+            prune.refuse_mass_deletion(self._inventory, self._bundle, self._names)
+        if self._only:
+            stranding.refuse(self.target.client, self.cluster.id, self._modules, changes)
+        return changes
+
+    @contextmanager
+    def audited(
+        self, command: str, began: float | None = None, skip_check: str | None = None
+    ) -> Iterator[None]:
+        """Begin to change the cluster, and keep the audit trail of it."""
+        self.ensure_locked()
+        guard.remember(self.target.client, self.cluster.id)
+        self._who = audit.deployer(self._project.root, self.cluster.id)
+        reason = {} if skip_check is None else {"skip_check": skip_check}
+        with audit.recorded(self.target.client, "cmd", command, self._who | reason, began):
+            yield
+
+    def apply(self) -> None:
+        """Deploy each module, then prune. Call this within `audited`."""
+        client = self.target.client
+        if self._runner_image:
+            with named("locking the runner image"):
+                locked = runner_image.record(client, self._runner_image)
+            self._learn({facts.RUNNER_IMAGE.name: locked.image})
+        with named("recording the cluster's facts"):
+            self.target.record_facts(self._facts)
+        with named("preparing the cluster"):
+            self.target.prepare(self.cluster, self._project.root)
+        for module in self._modules:
+            trail = audit.recorded(client, "module", module.name, self._who)
+            with nullcontext() if module.base else trail:
+                self._deploy(module.name)
+        self.ensure_locked()
+        with named("pruning"):
+            self._deleted = prune.prune(client, self._inventory, self._bundle, self._names)
+
+    def verify(self) -> None:
+        """Wait for what was changed, and warn if it does not come up."""
+
+    def report(self, seconds: float) -> None:
+        name = self.cluster.id
+        if self._skipped:
+            progress.say("\n  ".join(["Skipped:", *self._skipped]))
+        enabled = {module.name for module in self._bundle.modules}
+        for module, record in sorted(self._inventory.modules.items()):
+            if module not in enabled and (record.objects or record.releases):
+                advice = f"see `osdc remove-module {name} {module}`"
+                progress.warn(f"{module} is unlisted but still runs; {advice}")
+        written = wording.count(len(self._written), "object")
+        progress.say(
+            f"Deployed {name} in {seconds:.1f} s: {written} written, {self._deleted} deleted"
+        )
+
+    def _render(self, known: facts.Facts) -> Bundle:
+        return self.target.complete(rendering.render(self._project, self.cluster, known))
+
+    def _learn(self, learnt: Mapping[str, str]) -> None:
+        if not learnt.items() <= self._facts.known.items():
+            self._facts = self._facts.adding(learnt)
+            self._bundle = self._render(self._facts)
+
+    def _choose_runner_image(self) -> runner_image.Locked:
+        origin = self.cluster.settings(ArcSettings).origin()
+        raise OsdcError(f"{origin}: a deploy of objects alone needs arc.runner_image_tag")
+
+    def _changes(self) -> list[Change]:
+        client = self.target.client
+        return live.object_changes(client, self._bundle, self._modules, self._inventory, self._live)
+
+    def _deploy(self, module: str) -> None:
+        written_before = len(self._written)
+        for index in range(len(self._bundle.select([module])[0].actions)):
+            self.ensure_locked()
+            action = self._bundle.select([module])[0].actions[index]
+            known = self._facts
             what = "applying its objects" if isinstance(action, Objects) else action
-            with steps.named(f"{module}: {what}"):
+            with named(f"{module}: {what}"):
                 self._perform(module, action)
-                if self.facts is not facts:
-                    self._target.record_facts(self.facts)
-        if written := len(self.written) - written_before:
+                if self._facts is not known:
+                    self.target.record_facts(self._facts)
+        if written := len(self._written) - written_before:
             progress.say(f"{module}: wrote {wording.count(written, 'object')}")
 
     def _perform(self, module: str, action: Action) -> None:
-        force = self._options.force
         match action:
             case Objects():
-                self._apply(module, action)
+                ready = list(filter(None, map(self._ready, action.manifests)))
+                applier = Applier(self.target.client, self._inventory, self._live)
+                self._written += applier.apply(module, ready)
             case Script():
-                scripts.run_script(
-                    action, self._project, self._cluster, self._target.kubeconfig, force=force
-                )
+                self._run_script(action)
             case Step(needs="api"):
-                self._step(module, action)
-            case _ if not self._options.infrastructure:
-                self.skipped.append(str(action))
-            case Step():
-                self._step(module, action)
-            case TofuRoot():
-                self._apply_root(action)
-            case HelmRelease():
-                self._release(module, action)
+                self._run_step(module, action)
+            case _:
+                self._provision(module, action)
 
-    def _apply(self, module: str, action: Objects) -> None:
-        ready = []
-        for manifest in action.manifests:
-            complete = (
-                manifest
-                if self._options.infrastructure
-                else placeholders.without_unknown_annotations(manifest)
-            )
-            if not (unknown := placeholders.unknown_facts(complete)):
-                ready.append(complete)
-            elif self._options.infrastructure:
-                raise self._unknown(ObjectKey.of(manifest), unknown)
-            else:
-                self.skipped.append(f"{ObjectKey.of(manifest)} (needs {wording.listing(unknown)})")
-        self.written += Applier(self._target.client, self.inventory, self.survey).apply(
-            module, ready
-        )
+    def _ready(self, manifest: Manifest) -> Manifest | None:
+        """Return an object as it can be applied with the facts that are known, if it can."""
+        manifest = facts.without_unknown_annotations(manifest)
+        if unknown := facts.unknown_facts(manifest):
+            self._skipped.append(f"{ObjectKey.of(manifest)} (needs {wording.listing(unknown)})")
+            return None
+        return manifest
 
-    def _unknown(self, needing: object, facts: list[str]) -> OsdcError:
-        advice = f"run `osdc deploy {self._cluster.id}`, whose earlier steps supply it"
-        return OsdcError(
-            f"{needing} needs {wording.listing(facts)}, which is not known yet; {advice}"
-        )
+    def _provision(self, module: str, action: Step | TofuRoot | HelmRelease) -> None:
+        self._skipped.append(str(action))
 
-    def _step(self, module: str, step: Step) -> None:
+    def _run_step(self, module: str, step: Step) -> None:
         function: StepFunction = pkgutil.resolve_name(step.function)
         context = StepContext(
             project=self._project,
-            cluster=self._cluster,
+            cluster=self.cluster,
             module=module,
-            client=self._target.client,
-            kubeconfig=self._target.kubeconfig,
-            facts=self.facts,
+            client=self.target.client,
+            kubeconfig=self.target.kubeconfig,
+            facts=self._facts,
             secrets=self._secrets,
-            force=self._options.force,
+            force=self._force,
+            offer=self._offer,
         )
-        if step.needs != "api":
-            progress.say(f"{module}: {step}")
-        self.learn(function(context) or {})
+        self._learn(function(context) or {})
 
-    def _apply_root(self, root: TofuRoot) -> None:
-        from osdc.aws import roots
-
-        allowed = self._options.allow_destroy
-        self.take(
-            roots.apply_root(
-                self._project, self._cluster, root, allow_destroy=allowed, confirm=root.name == BASE
-            )
-        )
-
-    def _release(self, module: str, release: HelmRelease) -> None:
-        secret = release.requires_secret
-        if secret and not self._target.client.get(kinds.SECRET, secret, release.namespace):
-            self.skipped.append(f"{release} (needs the Secret {release.namespace}/{secret})")
-            return
-        if unknown := placeholders.unknown_facts(release.values):
-            raise self._unknown(release, unknown)
-        chart = releases.chart_of(self._project, self._cluster, release)
-        recorded, key = (
-            self.inventory.of(module).releases,
-            ReleaseKey(release.namespace, release.name),
-        )
-        recorded.setdefault(key, "")
-        self.inventory.save(module)
-        releases.converge(self._target, release, chart, force=self._options.force)
-        recorded[key] = live_metadata.digest(changes.release_manifest(release))
-        self.inventory.save(module)
+    def _run_script(self, script: Script) -> None:
+        """Run the `deploy.sh` of a user's own module."""
+        forced = {variables.HELM_FORCE_UPGRADE.name: "1"} if self._force else {}
+        try:
+            code = subprocess.run(
+                [script.path, self.cluster.id, self.cluster.name, self.cluster.region],
+                cwd=self._project.root,
+                env={**os.environ, **environment(self._project, self.target.kubeconfig), **forced},
+                stdout=_STANDARD_ERROR,
+                check=False,
+            ).returncode
+        except OSError as error:
+            raise OsdcError(
+                f"cannot run it ({error.strerror}); check its #! line and line ends"
+            ) from error
+        if code:
+            raise OsdcError(f"it exited with {code}")

@@ -1,6 +1,7 @@
 """Compare a render with a live cluster, asking the server what each write would do."""
 
 import re
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,13 +12,13 @@ from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError
 from osdc.cluster import adoption, live_metadata
 from osdc.cluster.inventory import Inventory, ReleaseKey
-from osdc.cluster.live_metadata import Survey
+from osdc.cluster.live_metadata import LiveMetadata
 from osdc.cluster.target import Target
 from osdc.diff import changes, pruning
 from osdc.diff.changes import Change, PoolImpact
 from osdc.diff.fields import FieldChange
 from osdc.model import names
-from osdc.model.karpenter import pools
+from osdc.model.karpenter import budgets
 from osdc.model.kube.manifests import Manifest, ObjectKey
 from osdc.modules import facts
 from osdc.modules.actions import HelmRelease
@@ -42,7 +43,7 @@ def live_changes(target: Target, bundle: Bundle) -> list[Change]:
     """Return what a whole deploy would change. Writes nothing."""
     bundle = target.complete(bundle)
     inventory = Inventory.read(target.client)
-    found = object_changes(target.client, bundle, bundle.modules, inventory, Survey(target.client))
+    found = object_changes(target.client, bundle, bundle.modules, inventory, LiveMetadata(target.client))
     return found + (list(release_changes(bundle.modules, inventory)) if target.has_cloud else [])
 
 
@@ -51,7 +52,7 @@ def object_changes(
     bundle: Bundle,
     modules: Sequence[ModuleBundle],
     inventory: Inventory,
-    live: Survey,
+    live: LiveMetadata,
 ) -> list[Change]:
     """Leave out objects that wait for a fact, as nothing true can be said of them yet."""
     wanted = [
@@ -120,12 +121,12 @@ def _with_node_counts(client: KubeClient, found: list[Change], bundle: Bundle) -
         node["labels"][names.NODE_POOL]
         for node in client.list_metadata(kinds.NODE, labels=names.NODE_POOL)
     )
-    budgets = {pool.name: pool for pool in pools.parse_pools(bundle.objects)}
 
     def impact(name: str) -> PoolImpact:
         # No budget holds back the nodes of a pool that is deleted.
-        allowed = budgets[name].disruptions_allowed(nodes[name]) if name in budgets else nodes[name]
-        return PoolImpact(name, nodes[name], min(nodes[name], allowed))
+        held = bundle.pools[name].budgets if name in bundle.pools else ()
+        at_once = budgets.allowed(held, "Drifted", nodes[name], time.time())
+        return PoolImpact(name, nodes[name], at_once)
 
     return [replace(change, pools=tuple(impact(p.pool) for p in change.pools)) for change in found]
 

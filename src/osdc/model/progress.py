@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
+Confirm = Callable[[str], None]
+"""For a question in mid-work, which the command line asks. It raises unless the user agrees."""
+
 
 class Listener:
     """Hears everything and shows nothing."""

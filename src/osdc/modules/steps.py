@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from osdc.clients.kube.client import KubeClient
+from osdc.clients.variables import Offer
 from osdc.config.project import Cluster, Project
 from osdc.modules.facts import Facts
 
@@ -20,6 +21,7 @@ class StepContext:
     secrets: Mapping[str, str]
     """Sensitive OpenTofu outputs. Unlike facts, they reach no manifest, diff or record."""
     force: bool
+    offer: Offer
 
 
 StepFunction = Callable[[StepContext], Mapping[str, str] | None]

@@ -1,22 +1,24 @@
-"""Cure ARC's drift, and keep looking until it stays cured. ARC lets running jobs finish."""
+"""Cure ARC's faults, and keep looking until they stay cured. ARC lets running jobs finish."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from osdc.cli import terminal
+from osdc.clients import waiting
 from osdc.clients.kube import kinds
 from osdc.clients.kube.errors import KubeError
 from osdc.clients.kube.kinds import Kind
-from osdc.cluster import arc_faults, outages
-from osdc.cluster.arc_faults import Drift
+from osdc.cluster import arc_faults
+from osdc.cluster.arc_faults import Fault
 from osdc.cluster.snapshot import Snapshot
 from osdc.cluster.target import Target
 from osdc.model import names, progress
 from osdc.model.arc import chart
+from osdc.model.arc.scale_sets import ID_ANNOTATION
 from osdc.model.errors import OsdcError
 from osdc.model.kube import times
-from osdc.model.kube.manifests import Manifest, being_deleted, by_name, dig
+from osdc.model.kube.views import Named
+from osdc.model.kube.workloads import Workload
 from osdc.operate.outcome import Done, Outcome
 
 _DELETIONS_PER_NAME = 3
@@ -29,40 +31,24 @@ class Patience(NamedTuple):
     answer: float = 60
     """For ARC to register a scale set, and again for the last fault to go."""
     calm: float = 30
-    """Without a fault, since a listener that GitHub refuses runs for a moment first."""
+    """Without a fault."""
     poll: float = 2
     between_deletions: float = 0.5
     """A burst of new listeners can use up a subnet's addresses."""
 
     @classmethod
     def of(cls, target: Target, timeout: float | None = None) -> "Patience":
-        usual = cls(calm=2, poll=0.5) if target.has_stand_ins else cls()
+        usual = cls(calm=target.calm_seconds, poll=min(2, target.calm_seconds / 4))
         return usual if timeout is None else usual._replace(controller=timeout, answer=timeout)
 
 
-def heal(target: Target, only: str, patience: Patience, *, dry_run: bool = False) -> Outcome:
-    healer = _Healer(target, only, patience)
-    faults = healer.detect()
-    if dry_run:
-        for fault in faults:
-            cure = _cure(fault)
-            detail = f"{fault.message}; {cure or _by_hand(fault, target)}"
-            healer.outcome.add(*_subject(fault), "changed" if cure else "failed", detail)
-    elif faults:
-        for fault in faults:
-            progress.show(f"{fault.message}\n  cure: {_cure(fault) or 'not by healing'}")
-        terminal.require_confirmation(f"Heal ARC on {target.cluster_id}?")
-        healer.run(faults)
-    return healer.outcome
-
-
-def _subject(fault: Drift) -> tuple[str, str]:
+def _subject(fault: Fault) -> tuple[str, str]:
     if fault.scale_set:
         return kinds.SCALE_SET.name, fault.scale_set
     return kinds.DEPLOYMENT.name, chart.CONTROLLER
 
 
-def _cure(fault: Drift) -> str:
+def cure(fault: Fault) -> str:
     steps = {
         "restart the controller": fault.restart_controller,
         "register the scale set again": fault.register,
@@ -72,11 +58,11 @@ def _cure(fault: Drift) -> str:
     return ", ".join(step for step, needed in steps.items() if needed)
 
 
-def _by_hand(fault: Drift, target: Target) -> str:
+def _by_hand(fault: Fault, target: Target) -> str:
     return f"healing cannot cure that: {fault.finding(target.cluster_id).fix}"
 
 
-class _Healer:
+class Healer:
     def __init__(self, target: Target, only: str, patience: Patience) -> None:
         self._target = target
         self._client = target.client
@@ -87,24 +73,29 @@ class _Healer:
         self._deleted: dict[str, set[str]] = {}
         self.outcome = Outcome()
 
-    def detect(self) -> list[Drift]:
-        return arc_faults.detect(Snapshot(self._client, *arc_faults.LISTINGS), self._only)
+    def detect(self) -> list[Fault]:
+        found = arc_faults.detect(Snapshot(self._client, *arc_faults.LISTINGS), self._only)
+        return [fault for fault in found if fault.scale_set not in self._given_up]
 
-    def run(self, faults: list[Drift]) -> None:
+    def preview(self, faults: list[Fault]) -> None:
+        for fault in faults:
+            detail = f"{fault.message}; {cure(fault) or _by_hand(fault, self._target)}"
+            self.outcome.add(*_subject(fault), "changed" if cure(fault) else "failed", detail)
+
+    def run(self, faults: list[Fault]) -> None:
         if not faults[0].scale_set:
             self.outcome.attempt(*_subject(faults[0]), lambda: self._restart(faults[0]))
             # One replica is enough to heal with, unless a restart has just gone wrong.
             if self.outcome.failures and (faults[0].severity == "error" or not faults[0].other_fix):
                 return
             self._given_up |= {""} if self.outcome.failures else set()
-            faults = [fault for fault in self.detect() if fault.scale_set not in self._given_up]
-        last_change = last_fault = time.monotonic()
+            faults = self.detect()
+        last_change = last_fault = waiting.clock.now()
         while True:
             if self._treat(faults):
-                last_change = last_fault = time.monotonic()
-            time.sleep(self._patience.poll)
-            faults = [fault for fault in self.detect() if fault.scale_set not in self._given_up]
-            now = time.monotonic()
+                last_change = last_fault = waiting.clock.now()
+            waiting.clock.sleep(self._patience.poll)
+            faults, now = self.detect(), waiting.clock.now()
             last_fault = now if faults else last_fault
             if not faults and (now - last_fault >= self._patience.calm or self._given_up):
                 return
@@ -113,21 +104,16 @@ class _Healer:
         for fault in faults:
             self.outcome.add(*_subject(fault), "failed", self._why_it_remains(fault))
 
-    def _why_it_remains(self, fault: Drift) -> str:
+    def _why_it_remains(self, fault: Fault) -> str:
         if fault.rule == "runner-set-missing" and self._only_leaving_runner_sets(fault.scale_set):
             return "ARC keeps the old runner set until its jobs end; run this again then"
         advice = f"; {_by_hand(fault, self._target)}" if fault.other_fix else ""
         return f"not cured: {fault.message}{advice}"
 
     def _wait_for(self, condition: Callable[[], object], seconds: float) -> bool:
-        deadline = time.monotonic() + seconds
-        while not condition():
-            if time.monotonic() >= deadline:
-                return False
-            time.sleep(self._patience.poll)
-        return True
+        return any(condition() for _ in waiting.rounds(seconds, every=self._patience.poll))
 
-    def _restart(self, fault: Drift) -> Done:
+    def _restart(self, fault: Fault) -> Done:
         if not fault.restart_controller:
             raise OsdcError(f"{fault.message}; {_by_hand(fault, self._target)}")
         stamp = {"kubectl.kubernetes.io/restartedAt": times.timestamp(time.time())}
@@ -135,13 +121,8 @@ class _Healer:
         self._client.patch(kinds.DEPLOYMENT, chart.CONTROLLER, change, names.ARC_NAMESPACE)
 
         def rolled_out() -> bool:
-            found = self._client.get(kinds.DEPLOYMENT, chart.CONTROLLER, names.ARC_NAMESPACE) or {}
-            status = found.get("status", {})
-            return (
-                not outages.unready(found)
-                and status.get("observedGeneration") == found["metadata"]["generation"]
-                and status.get("updatedReplicas") == status.get("replicas")
-            )
+            found = self._client.get(kinds.DEPLOYMENT, chart.CONTROLLER, names.ARC_NAMESPACE)
+            return found is not None and not Workload.of(found).lag()
 
         progress.say("waiting for the controller to restart")
         if not self._wait_for(rolled_out, self._patience.controller):
@@ -151,7 +132,7 @@ class _Healer:
             )
         return "changed", "restart the controller"
 
-    def _treat(self, faults: list[Drift]) -> bool:
+    def _treat(self, faults: list[Fault]) -> bool:
         """Do what has not been tried yet, and tell whether there was any such thing."""
         before = len(self.outcome.results)
         faults = [fault for fault in faults if fault.severity != "note"]
@@ -163,7 +144,7 @@ class _Healer:
         }
         renewed = self._register(to_register - self._registered)
         now = Snapshot(self._client, Snapshot.listeners, Snapshot.runner_sets)
-        listeners = arc_faults.listeners_by_scale_set(now)
+        listeners = now.listeners_by_scale_set
         for name in sorted({fault.scale_set for fault in faults} - self._given_up):
             own = [fault for fault in faults if fault.scale_set == name]
             runner_sets = [fault.runner_set for fault in own if fault.runner_set]
@@ -171,8 +152,7 @@ class _Healer:
                 runner_sets = [
                     found
                     for found in now.runner_sets
-                    if arc_faults.owner_of(found) == name
-                    and arc_faults.runner_set_id(found) != renewed[name]
+                    if found.scale_set == name and found.scale_set_id != renewed[name]
                 ]
             # A listener knows its runner set by name, so even a healthy one goes with it.
             if runner_sets or name in renewed:
@@ -183,7 +163,7 @@ class _Healer:
             self._delete(name, kinds.LISTENER, doomed)
         return len(self.outcome.results) > before
 
-    def _worth_replacing(self, fault: Drift) -> bool:
+    def _worth_replacing(self, fault: Fault) -> bool:
         if fault.rule == "listener-down":
             return fault.scale_set not in self._deleted
         if fault.rule == "runner-set-missing":
@@ -192,8 +172,8 @@ class _Healer:
         return fault.rule != "scale-set-forgotten"
 
     def _only_leaving_runner_sets(self, name: str) -> bool:
-        own = [r for r in Snapshot(self._client).runner_sets if arc_faults.owner_of(r) == name]
-        return bool(own) and all(map(being_deleted, own))
+        own = [r for r in Snapshot(self._client).runner_sets if r.scale_set == name]
+        return bool(own) and all(runner_set.deleting for runner_set in own)
 
     def _register(self, wanted: set[str]) -> dict[str, int]:
         """Have ARC ask GitHub for these scale sets' ids again, and return those that came."""
@@ -203,24 +183,24 @@ class _Healer:
         ids: dict[str, int] = {}
 
         def forget(name: str) -> Done:
-            change = {"metadata": {"annotations": {arc_faults.ID_ANNOTATION: None}}}
+            change = {"metadata": {"annotations": {ID_ANNOTATION: None}}}
             self._client.patch(kinds.SCALE_SET, name, change, names.RUNNER_NAMESPACE)
             return "waiting", ""
 
         asked = Outcome()
         asked.each(kinds.SCALE_SET.name, ((name, name) for name in sorted(wanted)), forget)
         self.outcome.results += asked.failures
-        waiting = wanted - {failure.name for failure in asked.failures}
+        pending = wanted - {failure.name for failure in asked.failures}
 
         def all_answered() -> bool:
-            for name, found in by_name(Snapshot(self._client).scale_sets).items():
-                if name in waiting and (given := arc_faults.scale_set_id(found)):
+            for name, found in Snapshot(self._client).scale_sets_by_name.items():
+                if name in pending and (given := found.id):
                     ids[name] = given
-            return len(ids) == len(waiting)
+            return len(ids) == len(pending)
 
         progress.say("waiting for ARC to register with GitHub")
         self._wait_for(all_answered, self._patience.answer)
-        for name in sorted(waiting):
+        for name in sorted(pending):
             if name in ids:
                 detail = f"register again, as id {ids[name]}"
                 self.outcome.add(kinds.SCALE_SET.name, name, "changed", detail)
@@ -233,16 +213,16 @@ class _Healer:
         self._given_up |= wanted - set(ids)
         return ids
 
-    def _delete(self, scale_set: str, kind: Kind, doomed: list[Manifest]) -> None:
+    def _delete(self, scale_set: str, kind: Kind, doomed: Sequence[Named]) -> None:
         for found in doomed:
-            name, uid = found["metadata"]["name"], found["metadata"]["uid"]
+            name, uid = found.name, found.uid
             done = self._deleted.setdefault(scale_set, set())
             times_tried = sum(result.name == name for result in self.outcome.results)
-            if uid in done or being_deleted(found) or times_tried >= _DELETIONS_PER_NAME:
+            if uid in done or found.deleting or times_tried >= _DELETIONS_PER_NAME:
                 continue
             done.add(uid)
             try:
-                self._client.delete(kind, name, dig(found, "metadata", "namespace"), uid=uid)
+                self._client.delete(kind, name, found.namespace, uid=uid)
             except KubeError as error:
                 # A conflict means that ARC has already replaced it.
                 if error.status != 409:
@@ -250,4 +230,4 @@ class _Healer:
                     self._given_up.add(scale_set)
                     return
             self.outcome.add(kind.name, name, "changed", "delete, for ARC to create anew")
-            time.sleep(self._patience.between_deletions)
+            waiting.clock.sleep(self._patience.between_deletions)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from osdc.cli import terminal
 from osdc.clients.helm import Helm
 from osdc.clients.kube import kinds
 from osdc.cluster import ownership, removal
@@ -16,7 +15,7 @@ from osdc.cluster.target import Target
 from osdc.config.project import Cluster, Project
 from osdc.model import names, progress, wording
 from osdc.model.errors import OsdcError
-from osdc.model.kube.manifests import ObjectKey, by_name, dig
+from osdc.model.kube.manifests import ObjectKey
 from osdc.modules import registry, rendering
 from osdc.modules.actions import Action, HelmRelease, TofuRoot
 from osdc.modules.bundle import BASE, Bundle
@@ -56,9 +55,15 @@ def _path(key: ObjectKey) -> str:
 
 
 def remove_module(
-    target: Target, project: Project, module: str, *, timeout: float, dry_run: bool = False
+    target: Target,
+    project: Project,
+    module: str,
+    confirm: progress.Confirm,
+    *,
+    timeout: float,
+    dry_run: bool = False,
 ) -> Outcome:
-    """Remove a module, listed or not. Running jobs finish first."""
+    """Remove a module, listed or not. It plans and asks under the Lease; running jobs finish."""
     cluster = project.cluster(target.cluster_id)
     declared = dependents.built_in(project, module)
     if module == BASE or (declared and declared.base):
@@ -76,7 +81,7 @@ def remove_module(
             progress.show("\n".join([f"{module} owns:", *preview]))
             for advice in _advice(project, cluster, module):
                 progress.warn(advice)
-            terminal.require_confirmation(f"Remove {module} from {cluster.id}?")
+            confirm(f"Remove {module} from {cluster.id}?")
             ensure_locked()
             _Removal(target, plan, timeout, outcome).run(project, cluster)
         if not outcome.failures:
@@ -145,8 +150,8 @@ def _plan(target: Target, project: Project, cluster: Cluster, module: str) -> _P
     if (objects or releases) and (objections := judge.objections(deployed)):
         raise OsdcError("\n  ".join([f"{module} cannot be removed yet:", *objections]))
     roots = [action for action in actions if isinstance(action, TofuRoot)]
-    if roots and not target.has_cloud:
-        progress.say(f"Skipped: the {_TOFU_ROOT} of {module}, as this is not an EKS cluster")
+    if roots and (cause := target.lacks("AWS")):
+        progress.say(f"Skipped: the {_TOFU_ROOT} of {module}, as {cause}")
         roots = []
     return _Plan(objects, [key for key in dict.fromkeys(releases) if key in installed], roots)
 
@@ -155,10 +160,10 @@ def _runner_releases(snapshot: Snapshot, objects: Owned) -> list[ReleaseKey]:
     """Return the release per runner that an earlier tool made, and add its scale set."""
     hooks = [key.name for key in objects if key.kind == kinds.CONFIG_MAP.name]
     releases = [f"arc-{n.removeprefix(_HOOK_PREFIX)}" for n in hooks if n.startswith(_HOOK_PREFIX)]
-    for scale_set in by_name(snapshot.scale_sets).values():
-        metadata = scale_set["metadata"]
-        if dig(metadata, "annotations", "meta.helm.sh/release-name") in releases:
-            objects[ownership.key_of(kinds.SCALE_SET, metadata)] = kinds.SCALE_SET.api_version
+    for scale_set in snapshot.scale_sets:
+        if scale_set.annotations.get("meta.helm.sh/release-name") in releases:
+            key = ownership.key_of(kinds.SCALE_SET, scale_set)
+            objects[key] = kinds.SCALE_SET.api_version
     return [ReleaseKey(names.RUNNER_NAMESPACE, release) for release in releases]
 
 

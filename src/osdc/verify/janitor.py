@@ -10,11 +10,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from osdc.agents import janitor_trial
 from osdc.agents.janitor_trial import Verdict
-from osdc.cli import terminal
+from osdc.clients import waiting
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
 from osdc.cluster.target import Target
-from osdc.model import progress
 from osdc.model.errors import OsdcError
 from osdc.model.findings import Finding
 from osdc.model.kube import times
@@ -38,7 +37,7 @@ _POLL_SECONDS = 2
 _MISSED_CYCLES = 3
 
 
-def _all_skipped(target: Target, cause: str) -> Report:
+def all_skipped(target: Target, cause: str) -> Report:
     scenarios = (DEPLOYED, *janitor_trial.SCENARIOS)
     return Report(target.cluster_id, [Result(NAME, name, skipped=cause) for name in scenarios])
 
@@ -51,7 +50,7 @@ def _result(scenario: str, verdict: Verdict, node: str) -> Result:
     return replace(result, errors=(Finding(scenario, "error", f"on {node}, {verdict.fault}", fix),))
 
 
-def _janitor_pod(client: KubeClient, node: str) -> Manifest:
+def janitor_pod(client: KubeClient, node: str) -> Manifest:
     """Return the newest janitor that is ready, as its node is the least likely to go soon."""
     ready = []
     for found in client.list_objects(kinds.POD, NAMESPACE, labels=f"app={NAME}"):
@@ -113,12 +112,10 @@ def _running(client: KubeClient, pod: Manifest) -> Iterator[None]:
 
 
 def _verdicts(client: KubeClient) -> dict[str, Verdict]:
-    deadline = time.monotonic() + TIME_LIMIT_SECONDS
-    while True:
+    for _ in waiting.rounds(TIME_LIMIT_SECONDS, every=_POLL_SECONDS):
         status = dig(client.get(kinds.POD, TRIAL_POD, NAMESPACE), "status", default={})
-        if status.get("phase") not in {"Pending", "Running"} or time.monotonic() > deadline:
+        if status.get("phase") not in {"Pending", "Running"}:
             break
-        time.sleep(_POLL_SECONDS)
     state = dig((status.get("containerStatuses") or [{}])[0], "state", default={})
     message = dig(state, "terminated", "message", default="")
     try:
@@ -129,21 +126,13 @@ def _verdicts(client: KubeClient) -> dict[str, Verdict]:
         raise OsdcError(f"the pod {TRIAL_POD} is {phase}, with no result: {cause}") from None
 
 
-def try_janitor(target: Target, node: str, images: tuple[str, ...], *, dry_run: bool) -> Report:
-    client, images = target.client, images or IMAGES
-    if client.get(kinds.DAEMON_SET, NAME, NAMESPACE) is None:
+def require_deployed(target: Target) -> None:
+    if target.client.get(kinds.DAEMON_SET, NAME, NAMESPACE) is None:
         raise OsdcError(f"the janitor is not deployed; run `osdc deploy-base {target.cluster_id}`")
-    if target.has_stand_ins:
-        return _all_skipped(target, "a sandbox can pull no image")
-    janitor = _janitor_pod(client, node)
-    node = janitor["spec"]["nodeName"]
-    progress.show(
-        f"On {node}, the pod {NAMESPACE}/{TRIAL_POD} would pull and remove "
-        f"{', '.join(images)}. It removes no other image."
-    )
-    if dry_run:
-        return _all_skipped(target, "this is a dry run")
-    terminal.require_confirmation(f"Test the janitor on {node}?")
+
+
+def try_janitor(target: Target, janitor: Manifest, images: tuple[str, ...]) -> Report:
+    client, node = target.client, janitor["spec"]["nodeName"]
     results = [_result(DEPLOYED, _deployed(client, janitor), node)]
     with _running(client, _trial_pod(janitor, images)):
         verdicts = _verdicts(client)

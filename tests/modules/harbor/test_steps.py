@@ -23,7 +23,7 @@ KEY = {"base.harbor_s3_access_key_id": "id", "base.harbor_s3_secret_access_key":
 
 @pytest.fixture
 def harbor(monkeypatch):
-    monkeypatch.setattr(harbor_client, "RETRY_PAUSE_SECONDS", 0)
+    monkeypatch.setattr("osdc.clients.harbor._PAUSE_SECONDS", 0)
     mock = MockHarbor()
     with serving(mock) as mock.url:
         yield mock
@@ -48,6 +48,7 @@ def context(plain_api_server, small_project, harbor, image_registry):
         facts=facts.OFFLINE,
         secrets=KEY,
         force=False,
+        offer=None,
     )
 
 

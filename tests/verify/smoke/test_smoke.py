@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from osdc.cli import deploying
 from osdc.clients.kube import kinds
 from osdc.cluster import runner_image
 from osdc.cluster import target as targets
@@ -492,20 +493,20 @@ def test_a_daemon_set_that_works_nowhere_does_not_pass_on_new_nodes(fleet, clust
 
 
 def test_failing_checks_share_one_schedule_after_a_rollout_has_had_its_time(
-    fleet, cluster, monkeypatch
+    fleet, cluster, monkeypatch, clock
 ):
     monkeypatch.delenv("CI", raising=False)
     controller(status={"updatedReplicas": 0})(cluster)
     cluster.drop(kinds.DEPLOYMENT, "keda", "")
-    suite, slept = suite_of(fleet, cluster, path=("arc/replicas", "keda/replicas")), []
-    assert len(suite.run(run.retry_delays(), slept.append).errors()) == 4
-    assert slept == [5] * 18 + [10, 17, 28.9, 49.1, 83.4]
+    suite = suite_of(fleet, cluster, path=("arc/replicas", "keda/replicas"))
+    assert len(suite.run(run.retry_delays()).errors()) == 4
+    assert clock.pauses == [5] * 18 + [10, 17, 28.9, 49.1, 83.4]
     monkeypatch.setenv("CI", "true")
     assert run.retry_delays()[5:] == (141.78, 241.03)
     monkeypatch.setenv("OSDC_SMOKE_RETRIES", "1")
     assert (run.retry_delays(), run.retry_delays(0)) == ((10,), ())
     monkeypatch.setenv("OSDC_SMOKE_RETRIES", "many")
-    with pytest.raises(OsdcError, match="set it to 0 or more"):
+    with pytest.raises(OsdcError, match="a whole number of at least 0"):
         run.retry_delays()
 
 
@@ -593,8 +594,9 @@ def test_a_live_cluster_that_is_broken_fails_with_the_line_to_look_at(fleet, tmp
     assert "ac-small differs in spec.maxRunners" in result.stdout
     assert "image-cache-janitor is missing" in (tmp_path / "smoke.xml").read_text()
     monkeypatch.setenv("OSDC_SMOKE_RETRIES", "0")
+    monkeypatch.setenv("OSDC_SMOKE", "yes")
     with pytest.raises(OsdcError, match="deployed, but its smoke checks failed"):
-        run.smoke_after_deploy(fleet.project, fleet.project.cluster("east"), fleet.target)
+        deploying._offer_extras(fleet.project, fleet.project.cluster("east"), fleet.target)
 
 
 def test_an_unreachable_api_server_is_a_failure_in_every_format(fleet, tmp_path):

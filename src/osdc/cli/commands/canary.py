@@ -85,9 +85,10 @@ def integration_test(options: Options, /, cluster_id: str, **flags: Any) -> None
     """Run a job for each thing that the cluster's modules promise."""
     from functools import partial
 
+    from osdc.cli import deploying
     from osdc.clients.github import GitHub
     from osdc.modules.arc.canary_settings import CanarySettings
-    from osdc.verify.canary import cold_start, integration
+    from osdc.verify.canary import integration
 
     project = options.project()
     cluster = project.cluster(cluster_id)
@@ -100,7 +101,7 @@ def integration_test(options: Options, /, cluster_id: str, **flags: Any) -> None
         wanted = flags.pop(f"run_{name}") > flags.pop(f"skip_{name}")
         suites[name] = [*options.arguments(), command, cluster_id] if wanted else None
     empty = partial(
-        cold_start.clear_pools, project, cluster, options.access(), force=flags.pop("force")
+        deploying.cold_start, project, cluster, options.access(), force=flags.pop("force")
     )
     if not flags.pop("skip_drain"):
         flags["before_opening"] = empty

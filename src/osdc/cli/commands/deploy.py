@@ -5,6 +5,9 @@ from typing import Any
 import click
 
 from osdc.cli.options import Command, Options
+from osdc.clients import variables
+from osdc.model import progress, wording
+from osdc.model.errors import OsdcError
 
 _FLAGS = {
     "--force": "Upgrade Helm releases even if they are healthy and unchanged.",
@@ -40,12 +43,9 @@ def _deploy_flags(command: Command) -> Command:
     return command
 
 
-def _deploy(options: Options, cluster: str, module: str = "", **flags: Any) -> None:
+def _deploy(options: Options, cluster: str, command: str, module: str = "", **flags: Any) -> None:
+    from osdc.cli import deploying
     from osdc.config import schema
-    from osdc.deploy import run
-    from osdc.deploy.steps import DeployOptions
-    from osdc.model import progress, wording
-    from osdc.model.errors import OsdcError
     from osdc.modules import registry
 
     project = options.project()
@@ -56,12 +56,8 @@ def _deploy(options: Options, cluster: str, module: str = "", **flags: Any) -> N
             raise OsdcError(f"there is no module {module}; {wording.suggest(module, enabled)}")
         progress.show(f"{cluster} does not list the module {module}; nothing to do")
         return
-    run.deploy(
-        project,
-        cluster,
-        options.access(),
-        DeployOptions(modules=(module,) if module else (), **flags),
-    )
+    only = [module] if module else []
+    deploying.deploy(project, cluster, options.access(), command, only, **flags)
 
 
 @click.command()
@@ -73,7 +69,7 @@ def deploy(options: Options, /, cluster: str, **flags: Any) -> None:
 
     OSDC_CONFIRM, OSDC_TAINT_NODES and OSDC_SMOKE (yes, no or ask) answer its questions.
     """
-    _deploy(options, cluster, **flags)
+    _deploy(options, cluster, "deploy", **flags)
 
 
 @click.command()
@@ -82,7 +78,7 @@ def deploy(options: Options, /, cluster: str, **flags: Any) -> None:
 @click.pass_obj
 def deploy_base(options: Options, /, cluster: str, **flags: Any) -> None:
     """Deploy the base alone."""
-    _deploy(options, cluster, "base", command="deploy-base", **flags)
+    _deploy(options, cluster, "deploy-base", "base", **flags)
 
 
 @click.command()
@@ -96,7 +92,7 @@ def deploy_module(
 ) -> None:
     """Deploy one module. It asks only before it deletes or disrupts something."""
     flags["force"] = flags["force"] or bool(forced)
-    _deploy(options, cluster, module, command=f"deploy-module-{module}", **flags)
+    _deploy(options, cluster, f"deploy-module-{module}", module, **flags)
 
 
 @click.command()
@@ -105,7 +101,7 @@ def deploy_module(
     "--drain-timeout",
     type=click.IntRange(0),
     default=3600,
-    envvar="OSDC_DRAIN_TIMEOUT_SECS",
+    envvar=variables.DRAIN_TIMEOUT.name,
     metavar="SECONDS",
     help="How long to wait for running jobs. Default: OSDC_DRAIN_TIMEOUT_SECS, else an hour.",
 )
@@ -113,12 +109,9 @@ def deploy_module(
 @click.pass_obj
 def upgrade_arc(options: Options, /, cluster: str, drain_timeout: int, **flags: Any) -> None:
     """Move ARC to another minor version, losing no job."""
-    from osdc.deploy import upgrade_arc
-    from osdc.deploy.steps import DeployOptions
+    from osdc.cli import deploying
 
-    upgrade_arc.upgrade_arc(
-        options.project(), cluster, options.access(), DeployOptions(**flags), drain_timeout
-    )
+    deploying.upgrade_arc(options.project(), cluster, options.access(), drain_timeout, **flags)
 
 
 SECTION = "Deploy"

@@ -5,8 +5,11 @@ from typing import IO, TYPE_CHECKING
 
 import click
 
-from osdc.cli import output
+from osdc.cli import output, terminal
 from osdc.cli.options import Options, format_option
+from osdc.clients import variables
+from osdc.model import progress, wording
+from osdc.model.errors import OsdcError
 
 if TYPE_CHECKING:
     from osdc.config.project import Project
@@ -20,7 +23,6 @@ def _aws_project(options: Options) -> "Project":
 
 def _bootstrap(project: "Project", cluster_ids: Sequence[str], output_format: str) -> None:
     from osdc.aws import backend
-    from osdc.model.errors import OsdcError
 
     done, failures = [], []
     for cluster_id in cluster_ids:
@@ -73,7 +75,7 @@ def wheel_bucket(options: Options, cluster: str) -> None:
     from osdc.aws.wheel_bucket import create
 
     project = _aws_project(options)
-    click.echo(create(project, project.cluster(cluster)))
+    click.echo(create(project, project.cluster(cluster), terminal.confirm))
 
 
 @click.command()
@@ -142,7 +144,6 @@ def github_secret(
 def plan(options: Options, cluster: str, output_format: str) -> None:
     """Show what OpenTofu would change in AWS, and change nothing."""
     from osdc.aws import preflight, roots
-    from osdc.model import progress
     from osdc.model.findings import FindingsError
 
     project = _aws_project(options)
@@ -176,8 +177,30 @@ def force_unlock(options: Options, cluster: str, slot: str, lock_id: str) -> Non
     if slot == "eks":
         raise click.UsageError("the state of eks is named `base`")
     project = _aws_project(options)
-    backend.force_unlock(project, project.cluster(cluster), slot, lock_id)
+    key, lock = backend.find_lock(project, project.cluster(cluster), slot, lock_id)
+    progress.show(f"The state {key} has the {lock}.")
+    terminal.confirm("Remove it? If that run is alive, this can corrupt the state.")
+    backend.unlock(project.cluster(cluster), key, lock)
     click.echo(f"Removed the lock {lock_id}")
+
+
+def _require_typed(phrase: str, purpose: str, preset: str) -> None:
+    if not terminal.interactive():
+        raise OsdcError(f"no terminal on which to type {phrase!r}; set {preset}")
+    answer = click.prompt(f"Type {phrase!r} to {purpose}", default="", show_default=False, err=True)
+    if answer.strip() != phrase:
+        raise OsdcError(f"that is not {phrase!r}; nothing was destroyed")
+
+
+def _confirm_destruction(cluster: str) -> None:
+    """Ask both questions first, so that a no leaves the cluster whole."""
+    if variables.CONFIRM.answer() == "no":
+        raise OsdcError("OSDC_CONFIRM is no; nothing was destroyed")
+    if variables.CONFIRM.answer() == "ask":
+        _require_typed(cluster, "destroy its modules", "OSDC_CONFIRM=yes")
+    if variables.CONFIRM_BASE.text != "destroy":
+        purpose = "destroy the cluster and its VPC"
+        _require_typed(f"destroy {cluster}", purpose, "OSDC_CONFIRM_BASE=destroy")
 
 
 @click.command()
@@ -195,16 +218,19 @@ def destroy(
 
     Asks twice. Without a terminal, set OSDC_CONFIRM=yes and OSDC_CONFIRM_BASE=destroy.
     """
-    from osdc.aws.destroy import destroy as run
+    from osdc.aws import destroy as destruction
 
     project = _aws_project(options)
-    result = run(
-        options.access(),
-        project,
-        project.cluster(cluster),
-        unreachable=unreachable,
-        empty=empty_harbor_bucket,
+    doomed = project.cluster(cluster)
+    planned = destruction.plan(
+        options.access(), project, doomed, unreachable=unreachable, empty=empty_harbor_bucket
     )
+    progress.show(f"This destroys {cluster}, the cluster {doomed.name} in {doomed.region}:")
+    for name, resources in planned.resources.items():
+        progress.show(f"  {name}: {wording.count(resources, 'resource')}")
+    progress.show(f"  {wording.count(len(planned.instances), 'leftover instance')}")
+    _confirm_destruction(cluster)
+    result = destruction.carry_out(project, doomed, planned)
     if output_format == "json":
         output.print_json(result)
         return

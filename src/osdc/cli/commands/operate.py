@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from osdc.cli import output
+from osdc.cli import output, terminal
 from osdc.cli.options import Options, format_option
+from osdc.clients import variables
+from osdc.model import progress, wording
 
 if TYPE_CHECKING:
     from osdc.cluster.target import Target
@@ -27,9 +29,6 @@ def _connect(options: Options, cluster: str) -> "Target":
 
 
 def _report(outcome: "Outcome", output_format: str, dry_run: bool) -> None:
-    from osdc.cli import terminal
-    from osdc.model import progress
-
     if output_format == "json":
         results = [result._asdict() for result in outcome.results]
         output.print_json({"dry_run": dry_run, "counts": outcome.counts(), "results": results})
@@ -78,7 +77,12 @@ def recycle_nodes(
     from osdc.operate import recycle
 
     with _connect(options, cluster) as target:
-        _report(recycle.recycle_nodes(target, force=force, dry_run=dry_run), output_format, dry_run)
+        recycling = recycle.Recycling(target.client, force=force, dry_run=dry_run)
+        if force and recycling.jobs and not dry_run:
+            for node, jobs in recycling.held.items():
+                progress.show(f"{node}: {jobs}")
+            terminal.confirm(f"End {wording.count(recycling.jobs, 'running job')}?")
+        _report(recycling.carry_out(), output_format, dry_run)
 
 
 @_writing_command
@@ -86,7 +90,7 @@ def recycle_nodes(
     "--timeout",
     type=click.IntRange(min=0),
     default=3600,
-    envvar="OSDC_DRAIN_TIMEOUT_SECS",
+    envvar=variables.DRAIN_TIMEOUT.name,
     show_default=True,
     show_envvar=True,
     metavar="SECONDS",
@@ -100,10 +104,9 @@ def drain_runners(
     Caps every scale set at 0, gives up warm capacity and, unless OSDC_TAINT_NODES=no, taints the
     runner nodes. It ends no job: when time runs out it lists those that remain, and exits 1.
     """
-    from osdc.clients import variables
     from osdc.operate import runners
 
-    taint = variables.preset_answer("OSDC_TAINT_NODES", "yes") == "yes"
+    taint = variables.TAINT_NODES.answer("yes") == "yes"
     with _connect(options, cluster) as target:
         outcome = runners.drain(target, timeout=timeout, taint=taint, dry_run=dry_run)
     _report(outcome, output_format, dry_run)
@@ -115,11 +118,10 @@ def resume_runners(options: Options, cluster: str, dry_run: bool, output_format:
 
     Unless OSDC_UNTAINT_NODES=no, it also takes the refresh taint off the nodes.
     """
-    from osdc.clients import variables
     from osdc.cluster import target
     from osdc.operate import runners
 
-    untaint = variables.preset_answer("OSDC_UNTAINT_NODES", "yes") == "yes"
+    untaint = variables.UNTAINT_NODES.answer("yes") == "yes"
     project = options.project()
     wanted = runners.configured(project, cluster)
     with target.connect(options.access(), project, cluster) as reached:
@@ -143,7 +145,7 @@ def heal_arc(
     dry_run: bool,
     output_format: str,
 ) -> None:
-    """Cure the drift that heal-arc-check finds.
+    """Cure the faults that heal-arc-check finds.
 
     It asks first; OSDC_CONFIRM can answer. Running jobs finish.
     """
@@ -153,8 +155,16 @@ def heal_arc(
     project = options.project()
     only = runners.scale_set_name(project, cluster, runner)
     with target.connect(options.access(), project, cluster) as reached:
-        outcome = heal.heal(reached, only, heal.Patience.of(reached, timeout), dry_run=dry_run)
-    _report(outcome, output_format, dry_run)
+        healer = heal.Healer(reached, only, heal.Patience.of(reached, timeout))
+        faults = healer.detect()
+        if dry_run:
+            healer.preview(faults)
+        elif faults:
+            for fault in faults:
+                progress.show(f"{fault.message}\n  cure: {heal.cure(fault) or 'not by healing'}")
+            terminal.confirm(f"Heal ARC on {cluster}?")
+            healer.run(faults)
+    _report(healer.outcome, output_format, dry_run)
 
 
 @_writing_command
@@ -181,7 +191,7 @@ def remove_module(
     project = options.project()
     with target.connect(options.access(), project, cluster) as reached:
         outcome = module_removal.remove_module(
-            reached, project, module, timeout=timeout, dry_run=dry_run
+            reached, project, module, terminal.confirm, timeout=timeout, dry_run=dry_run
         )
     _report(outcome, output_format, dry_run)
 

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from osdc.cli import output
+from osdc.cli import output, terminal
 from osdc.cli.options import Options, format_option
+from osdc.model import progress
+from osdc.model.errors import OsdcError
 
 if TYPE_CHECKING:
     from osdc.cluster.target import Target
@@ -31,7 +33,6 @@ def _test(
 ) -> None:
     """A test that cannot start is a failed test too, so that no older report stays in place."""
     from osdc.cluster import target
-    from osdc.model.errors import OsdcError
     from osdc.model.findings import Finding, FindingsError
     from osdc.verify.smoke.results import Report, Result
 
@@ -51,7 +52,7 @@ def _test(
     if output_format == "json":
         output.print_json(report.to_json())
     else:
-        for line in report.lines():
+        for line in report.lines(quiet=terminal.quiet()):
             click.echo(line)
     if junit:
         report.write_junit(junit)
@@ -118,14 +119,52 @@ def try_janitor(
 
     if len(set(images)) == 1:
         raise click.UsageError("give --image for two different images or more")
-    _test(
-        options,
-        cluster,
-        output_format,
-        junit,
-        lambda _project, target: janitor.try_janitor(target, node, images, dry_run=dry_run),
-    )
+    images = images or janitor.IMAGES
+
+    def work(_project: "Project", target: "Target") -> "Report":
+        janitor.require_deployed(target)
+        if target.why_no_pulls:
+            return janitor.all_skipped(target, target.why_no_pulls)
+        pod = janitor.janitor_pod(target.client, node)
+        chosen = pod["spec"]["nodeName"]
+        progress.show(
+            f"On {chosen}, the pod {janitor.NAMESPACE}/{janitor.TRIAL_POD} would pull and remove "
+            f"{', '.join(images)}. It removes no other image."
+        )
+        if dry_run:
+            return janitor.all_skipped(target, "this is a dry run")
+        terminal.confirm(f"Test the janitor on {chosen}?")
+        return janitor.try_janitor(target, pod, images)
+
+    _test(options, cluster, output_format, junit, work)
+
+
+@click.command("test-compactor")
+@click.argument("cluster")
+@format_option()
+@click.pass_obj
+def try_compactor(options: Options, cluster: str, output_format: str) -> None:
+    """Try the compactor end to end, on three nodes of its own."""
+    from osdc.cluster import target
+    from osdc.modules.node_compactor.settings import CompactorSettings
+    from osdc.verify.compactor import run, stage
+
+    project = options.project()
+    settings = project.cluster(cluster).settings(CompactorSettings)
+    with target.connect(options.access(), project, cluster) as reached:
+        model = run.pool_to_copy(reached, settings)
+        if reached.bills_nodes:
+            nodes = f"{stage.NODES} {model.instance.name} nodes"
+            terminal.confirm(f"Launch {nodes} in {cluster} for the test?")
+        results = run.run_scenarios(reached, settings, model)
+    if output_format == "json":
+        output.print_json({"scenarios": [result._asdict() for result in results]})
+    else:
+        rows = [(r.scenario, r.outcome, r.seconds, r.detail or r.description) for r in results]
+        click.echo(output.table(("SCENARIO", "OUTCOME", "SECONDS", "DETAIL"), rows))
+    if any(result.outcome != "passed" for result in results):
+        raise click.exceptions.Exit(1)
 
 
 SECTION = "Test"
-COMMANDS = (smoke, try_janitor)
+COMMANDS = (try_compactor, smoke, try_janitor)

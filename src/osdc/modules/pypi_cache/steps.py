@@ -2,21 +2,18 @@
 
 from datetime import UTC, datetime
 
-from osdc.cli import terminal
-from osdc.clients import variables
 from osdc.clients.kube import kinds
+from osdc.clients.variables import PYPI_CACHE_CLEAR
 from osdc.model import progress
 from osdc.modules.pypi_cache import addresses
 from osdc.modules.pypi_cache.settings import PypiCacheSettings
 from osdc.modules.steps import StepContext
 
-VARIABLE = "PYPI_CACHE_CLEAR"
-
 
 def clear_if_asked(context: StepContext) -> None:
     """Replace the pods one by one. The cache lives and dies with its pod."""
-    asked = variables.preset_answer(VARIABLE, default="no") != "no"
-    if not (asked and terminal.confirm("Empty the package cache?", VARIABLE)):
+    asked = PYPI_CACHE_CLEAR.answer("no") != "no"
+    if not (asked and context.offer("Empty the package cache?", PYPI_CACHE_CLEAR)):
         return
     annotations = {"kubectl.kubernetes.io/restartedAt": datetime.now(UTC).isoformat()}
     change = {"spec": {"template": {"metadata": {"annotations": annotations}}}}

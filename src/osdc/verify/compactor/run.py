@@ -6,10 +6,8 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from osdc.agents.compactor import scope, store
-from osdc.cli import terminal
 from osdc.clients.kube import kinds
 from osdc.cluster import target
-from osdc.config.project import Project
 from osdc.model import progress
 from osdc.model.errors import OsdcError
 from osdc.modules.node_compactor.settings import CompactorSettings
@@ -59,20 +57,17 @@ def _play(scratch: stage.Stage) -> Iterator[Result]:
         yield result
 
 
+def pool_to_copy(cluster: target.Target, settings: CompactorSettings) -> stage.Model:
+    if cluster.client.get(kinds.DEPLOYMENT, scope.NAME, scope.NAMESPACE) is None:
+        advice = "deploy its base" if settings.enabled else "`node_compactor.enabled` is false"
+        raise OsdcError(f"{cluster.cluster_id} has no compactor; {advice}")
+    return stage.smallest_pool(cluster.client, settings.nodepool_label)
+
+
 def run_scenarios(
-    access: target.Access, project: Project, cluster_id: str, *, confirmed: bool = False
+    cluster: target.Target, settings: CompactorSettings, model: stage.Model
 ) -> list[Result]:
-    settings = project.cluster(cluster_id).settings(CompactorSettings)
-    with target.connect(access, project, cluster_id) as cluster:
-        if cluster.client.get(kinds.DEPLOYMENT, scope.NAME, scope.NAMESPACE) is None:
-            advice = "deploy its base" if settings.enabled else "`node_compactor.enabled` is false"
-            raise OsdcError(f"{cluster_id} has no compactor; {advice}")
-        model = stage.smallest_pool(cluster.client, settings.nodepool_label)
-        if not (confirmed or cluster.has_stand_ins):
-            terminal.require_confirmation(
-                f"Launch {stage.NODES} {model.instance.name} nodes in {cluster_id} for the test?"
-            )
-        deployed = _attempt("deployed", _DEPLOYED, partial(_check_deployed, cluster, settings))
-        scratch = stage.Stage(cluster, model)
-        with scratch.built():
-            return [deployed, *_play(scratch)]
+    deployed = _attempt("deployed", _DEPLOYED, partial(_check_deployed, cluster, settings))
+    scratch = stage.Stage(cluster, model)
+    with scratch.built():
+        return [deployed, *_play(scratch)]

@@ -73,9 +73,9 @@ def smallest_pool(client: KubeClient, managed_label: str) -> Model:
     by_name = {pool["metadata"]["name"]: pool for pool in managed}
     choices = [
         Model(by_name[pool.name], instance)
-        for pool in pools.parse_pools([*managed, *client.list_objects(kinds.NODE_CLASS)])
+        for pool in pools.read(managed, client.list_objects(kinds.NODE_CLASS)).values()
         for instance in pool.instance_types
-        if not instance.gpus and instance.vcpu >= _SMALLEST_VCPU
+        if pool.has_class and not instance.gpus and instance.vcpu >= _SMALLEST_VCPU
     ]
     if not choices:
         raise OsdcError(

@@ -14,7 +14,7 @@ from osdc.clients.kube import kinds
 from osdc.clients.parallel import in_background
 from osdc.cluster import arc_faults, ownership, runner_image
 from osdc.cluster.inventory import Inventory, ReleaseKey
-from osdc.cluster.live_metadata import Survey
+from osdc.cluster.live_metadata import LiveMetadata
 from osdc.cluster.snapshot import Listing, Snapshot
 from osdc.cluster.target import Target
 from osdc.model.errors import OsdcError
@@ -73,13 +73,13 @@ class Reads:
     def inventory(self) -> Inventory:
         return self.once("inventory", lambda: Inventory.read(self.client))
 
-    def survey(self) -> Survey:
-        def read() -> Survey:
-            survey = Survey(self.client)
-            survey.cover((m["apiVersion"], ObjectKey.of(m)) for m in self._bundle.objects)
-            return survey
+    def live(self) -> LiveMetadata:
+        def read() -> LiveMetadata:
+            live = LiveMetadata(self.client)
+            live.cover((m["apiVersion"], ObjectKey.of(m)) for m in self._bundle.objects)
+            return live
 
-        return self.once("survey", read)
+        return self.once("live", read)
 
     def releases(self) -> dict[ReleaseKey, ownership.Release]:
         return self.once("releases", lambda: ownership.releases(self.client))

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Literal
 from xml.etree import ElementTree
 
-from osdc.cli import terminal
-from osdc.cluster.snapshot import grouped
 from osdc.model import wording
 from osdc.model.errors import OsdcError
 from osdc.model.findings import Finding
+from osdc.model.kube.views import grouped
 
 State = Literal["passed", "failed", "skipped"]
 STATES: tuple[State, ...] = ("passed", "failed", "skipped")
@@ -75,16 +74,16 @@ class Report:
         ]
         return {"findings": [finding.to_json() for finding in findings], "checks": checks}
 
-    def lines(self) -> Iterator[str]:
+    def lines(self, *, quiet: bool) -> Iterator[str]:
         """Yield a line per module and per cause of skips, the errors, and the summary."""
-        if not terminal.quiet():
+        if not quiet:
             for module, results in grouped(list(self.results), lambda r: r.module).items():
                 counts = Counter(result.state for result in results)
                 yield f"{module}: " + ", ".join(f"{counts[s]} {s}" for s in STATES if counts[s])
             for cause, results in grouped(self._in_state("skipped"), lambda r: r.skipped).items():
                 yield f"skipped, as {cause}: {wording.listing(r.path for r in results)}"
         yield from map(str, self.errors())
-        if self.failed or not terminal.quiet():
+        if self.failed or not quiet:
             yield self.summary()
 
     def write_junit(self, path: Path) -> None:

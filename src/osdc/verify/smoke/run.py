@@ -1,12 +1,11 @@
 """`osdc smoke`: run every module's checks, and retry those that fail on one shared schedule."""
 
-import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from osdc.clients import parallel
+from osdc.clients import parallel, variables, waiting
 from osdc.cluster.snapshot import unreadable
 from osdc.cluster.target import Target
 from osdc.config.project import Cluster, Project
@@ -21,19 +20,14 @@ from osdc.verify.smoke.common import Planned
 from osdc.verify.smoke.reads import Reads
 from osdc.verify.smoke.results import Report, Result
 
-RETRIES_VARIABLE = "OSDC_SMOKE_RETRIES"
-
 _LOCAL_DELAYS = (10, 17, 28.9, 49.1, 83.4)
 _CI_DELAYS = (*_LOCAL_DELAYS, 141.78, 241.03)
 _ROLLOUT_DELAYS = (5,) * 18
 
 
 def retry_delays(retries: int | None = None) -> Sequence[float]:
-    if retries is None and (text := os.environ.get(RETRIES_VARIABLE)):
-        if not text.isdecimal():
-            raise OsdcError(f"{RETRIES_VARIABLE} is {text!r}; set it to 0 or more")
-        retries = int(text)
-    return (_CI_DELAYS if os.environ.get("CI", "").lower() == "true" else _LOCAL_DELAYS)[:retries]
+    delays = _CI_DELAYS if variables.CI.text.lower() == "true" else _LOCAL_DELAYS
+    return delays[: variables.SMOKE_RETRIES.number(len(delays)) if retries is None else retries]
 
 
 class _Attempt(NamedTuple):
@@ -100,7 +94,7 @@ class Suite:
         attempts = parallel.run_all(attempt, [self.checks[index] for index in chosen])
         return dict(zip(chosen, attempts, strict=True))
 
-    def run(self, delays: Sequence[float], sleep: Callable[[float], None] = time.sleep) -> Report:
+    def run(self, delays: Sequence[float]) -> Report:
         attempts = self._round(range(len(self.checks)))
         retries, rollout_waits = list(delays), list(_ROLLOUT_DELAYS)
         while retries and (failing := {i: a for i, a in attempts.items() if a.problems}):
@@ -111,18 +105,10 @@ class Suite:
                 f"{wording.count(len(failing), 'check')} failing, again in {delay:.0f} s: "
                 + wording.listing((problem.message for problem in problems), most=2)
             )
-            sleep(delay)
+            waiting.clock.sleep(delay)
             attempts |= self._round(list(failing))
         results = [attempt.result for attempt in attempts.values()]
         cluster, kubeconfig = self._bundle.cluster, self._target.kubeconfig
         for name in (module.name for module in self._modules if module.name not in self._built_in):
             results += own_tests.run(self._project, cluster, name, kubeconfig)
         return Report(cluster.id, results)
-
-
-def smoke_after_deploy(project: Project, cluster: Cluster, target: Target) -> None:
-    report = Suite(project, cluster, target).run(retry_delays())
-    for line in report.lines():
-        progress.show(line)
-    if report.failed:
-        raise OsdcError(f"{cluster.id} is deployed, but its smoke checks failed")
