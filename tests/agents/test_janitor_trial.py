@@ -4,8 +4,7 @@ import pytest
 
 from osdc.agents import janitor_trial
 from osdc.agents.image_cache_janitor import Janitor
-from osdc.clients import grpc
-from osdc.clients.cri import ContainerRuntime, Image
+from osdc.clients.cri import Image
 from osdc.model.errors import OsdcError
 
 
@@ -85,8 +84,3 @@ def test_too_few_images_are_refused_and_removed():
     with pytest.raises(OsdcError, match="needs two images"):
         janitor_trial.trial(node, ["10"])
     assert list(node.held) == ["busy", "cached"]
-
-
-def test_a_pull_returns_the_id_in_the_answer(monkeypatch, tmp_path):
-    monkeypatch.setattr(grpc, "call", lambda *_, **__: grpc.encode_field(1, b"sha256:1"))
-    assert ContainerRuntime(tmp_path).pull_image("app:1") == "sha256:1"

@@ -111,7 +111,7 @@ def test_analysing_loads_neither_the_simulator_nor_the_plotting(run, tiny_projec
         [*command, *arguments], capture_output=True, text=True, check=True
     ).stderr
     assert "osdc.capacity.analysis" in imports
-    assert not re.search("numpy|matplotlib|capacity.simulation", imports)
+    assert not re.search("numpy|pygal|capacity.simulation", imports)
 
 
 def test_a_simulation_has_its_figures_their_spread_and_one_result_a_seed(run):

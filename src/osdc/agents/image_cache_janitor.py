@@ -2,7 +2,6 @@
 
 import signal
 import sys
-import time
 from pathlib import Path
 from typing import Annotated
 
@@ -11,8 +10,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, start_http_serv
 
 from osdc.agents import upkeep
 from osdc.agents.upkeep import log
-from osdc.clients.cri import ContainerRuntime, Image
-from osdc.clients.grpc import GrpcError
+from osdc.clients import waiting
+from osdc.clients.cri import ContainerRuntime, CriError, Image
 from osdc.model.kube.quantities import GI, readable_bytes
 
 _PREFIX = "image_cache_janitor"
@@ -77,7 +76,7 @@ class Janitor:
             name = (*image.names, image.id)[0]
             try:
                 self._runtime.remove_image(image.id)
-            except GrpcError as error:
+            except CriError as error:
                 self._errors.inc()
                 log.warning("cannot remove %s: %s", name, error)
             else:
@@ -103,16 +102,16 @@ def serve(settings: Settings) -> bool:
     )
     start_http_server(settings.metrics_port, "::", janitor.registry)
     failures = 0
-    while True:
+    for _ in waiting.rounds(every=settings.check_interval_seconds):
         try:
             janitor.check()
             failures = 0
-        except GrpcError as error:
+        except CriError as error:
             log.error("%s", error)
             failures += 1
             if failures == _FAILURES_BEFORE_EXIT:
-                return False
-        time.sleep(settings.check_interval_seconds)
+                break
+    return False
 
 
 if __name__ == "__main__":

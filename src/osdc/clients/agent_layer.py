@@ -1,11 +1,13 @@
-"""The image layer that holds osdc and what its agents import, for one architecture."""
+"""The image layer that holds the agents and what they import, for one architecture."""
 
+import ast
 import hashlib
 import importlib.metadata
 import subprocess
 import sys
 import tarfile
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -15,10 +17,27 @@ import osdc
 from osdc.model.errors import OsdcError
 from osdc.model.instances import MACHINES
 
-_PACKAGE = Path(osdc.__file__).parent
-_DISTRIBUTIONS = ("boto3", "click", "httpx", "msgspec", "prometheus-client", "pyyaml")
-# What an agent can import. Leaving out the rest keeps an edit there from rolling every agent.
-_CONTENT = ("__init__.py", "__main__.py", "agents", "cli", "clients", "model")
+_SOURCE = Path(osdc.__file__).parent.parent
+_MAIN = "osdc.agents.__main__"
+# The other agents ship in ConfigMaps.
+_ENTRY_POINTS = (
+    _MAIN,
+    "osdc.agents.harbor_cache_recovery",
+    "osdc.agents.image_cache_janitor",
+    "osdc.agents.janitor_trial",
+    "osdc.agents.pypi_cache.wants_collector",
+    "osdc.agents.pypi_cache.wheel_syncer",
+    "osdc.agents.zombie_cleanup.__main__",
+)
+_LIBRARIES = (
+    "boto3",
+    "grpclib",
+    "httpx",
+    "msgspec",
+    "prometheus-client",
+    "pure-protobuf",
+    "pyyaml",
+)
 _GLIBC_TAGS = ("manylinux2014", "manylinux_2_28")
 _INSTALL_SECONDS = 600
 
@@ -33,7 +52,7 @@ def requirements(python_version: str) -> list[str]:
         "extra": "",
     }
     pins: dict[str, str] = {}
-    pending = [Requirement(name) for name in _DISTRIBUTIONS]
+    pending = [Requirement(name) for name in _LIBRARIES]
     while pending:
         wanted = pending.pop()
         name = canonicalize_name(wanted.name)
@@ -49,17 +68,29 @@ def requirements(python_version: str) -> list[str]:
     return sorted(pins.values())
 
 
-def _files(root: Path) -> list[Path]:
-    found = [root] if root.is_file() else root.rglob("*")
-    return sorted(path for path in found if path.is_file() and "__pycache__" not in path.parts)
+def _imported_by(path: Path) -> Iterator[str]:
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
 def own_files() -> dict[str, Path]:
-    return {
-        str(path.relative_to(_PACKAGE.parent)): path
-        for part in _CONTENT
-        for path in _files(_PACKAGE / part)
-    }
+    """Return the agents and all that they import, by path. No other edit rolls their pods."""
+    files: dict[str, Path] = {}
+    pending = list(_ENTRY_POINTS)
+    while pending:
+        module = pending.pop()
+        if module.partition(".")[0] == "osdc":
+            pending.append(module.rpartition(".")[0])
+            for name in (module.replace(".", "/") + end for end in (".py", "/__init__.py")):
+                # Looked up in the listing, as some file systems ignore case.
+                if name not in files and (path := _SOURCE / name) in path.parent.glob("*.py"):
+                    files[name] = path
+                    pending += _imported_by(path)
+    files["osdc/__main__.py"] = files.pop(_MAIN.replace(".", "/") + ".py")
+    return dict(sorted(files.items()))
 
 
 def content_tag(base_image: str, python_version: str) -> str:
@@ -85,18 +116,16 @@ def pip_target(arch: str, python_version: str) -> list[str]:
 
 def install(arch: str, python_version: str, folder: Path) -> None:
     """Put the agents' dependencies into a folder."""
-    pip = [
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--quiet",
-        "--no-compile",
-        "--disable-pip-version-check",
-    ]
+    pip = [sys.executable, "-m", "pip", "install", "--disable-pip-version-check"]
     try:
         subprocess.run(
-            [*pip, f"--target={folder}", *pip_target(arch, python_version)],
+            [
+                *pip,
+                "--quiet",
+                "--no-compile",
+                f"--target={folder}",
+                *pip_target(arch, python_version),
+            ],
             capture_output=True,
             check=True,
             timeout=_INSTALL_SECONDS,
@@ -116,7 +145,8 @@ def build(arch: str, python_version: str, layer: Path) -> None:
         tarfile.open(layer, "w") as archive,
     ):
         install(arch, python_version, Path(scratch))
-        fetched = {str(path.relative_to(scratch)): path for path in _files(Path(scratch))}
+        paths = sorted(Path(scratch).rglob("*"))
+        fetched = {str(path.relative_to(scratch)): path for path in paths if path.is_file()}
         for name, path in {**fetched, **own_files()}.items():
             # Scripts, and the records of them, name this machine's Python.
             if not name.startswith("bin/") and path.name != "RECORD":

@@ -1,32 +1,31 @@
 """A report as one HTML file that needs no script, font or network."""
 
-import io
 from html import escape
 from pathlib import Path
 from string import Template
+from typing import Any
+from xml.etree import ElementTree
 
-import matplotlib
-from matplotlib import rcsetup
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+import pygal
+from pygal.style import Style
 
 from osdc.capacity.reports.report import SIMULATED, Bars, Chart, Lines, Report, Table
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00")
+_AREA_COLOUR = "#cbd5e1"
 _STYLE = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "osdc",
-    "font.size": 9,
-    "text.parse_math": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.axisbelow": True,
-    "axes.prop_cycle": rcsetup.cycler(color=_COLOURS),
-    "grid.color": "#e5e7eb",
+    "background": "transparent",
+    "font_family": "system-ui, sans-serif",
+    **{f"{text}_font_size": 12 for text in ("label", "major_label", "legend", "title", "no_data")},
+    **{f"{guide}_stroke_color": "#e5e7eb" for guide in ("guide", "major_guide")},
+    **{f"{guide}_stroke_dasharray": "none" for guide in ("guide", "major_guide")},
+    "foreground_subtle": "#e5e7eb",
+    "opacity": 1,
+    "stroke_opacity": 1,
+    "stroke_width": 1.4,
 }
-_NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-_INCHES_A_BAR = 0.17
+_PIXELS_A_BAR = 17
 
 
 def write(report: Report, path: Path) -> None:
@@ -39,7 +38,7 @@ def write(report: Report, path: Path) -> None:
             for name, value in report.headline.items()
         ),
         warnings=_items(report.warnings),
-        charts="\n".join(map(_figure, report.charts)),
+        charts="\n".join(_figure(chart, place) for place, chart in enumerate(report.charts)),
         tables="\n".join(_table(table) for table in report.tables if table.rows),
         patch=f"<h2>Patch</h2><pre>{escape(report.patch)}</pre>" if report.patch else "",
         assumptions=_items(report.assumptions),
@@ -61,44 +60,51 @@ def _table(table: Table) -> str:
     return f'<h2>{title}</h2><div class="scroll"><table><tr>{head}</tr>\n{body}</table></div>'
 
 
-def _figure(chart: Chart) -> str:
+def _figure(chart: Chart, place: int) -> str:
     wide = isinstance(chart, Lines) and bool(chart.area)
-    height = 2.6 if isinstance(chart, Lines) else 1.2 + len(chart.labels) * _INCHES_A_BAR
-    drawn = io.StringIO()
-    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
-        figure = Figure(figsize=(12 if wide else 5.8, height), layout="constrained")
-        axes = figure.add_subplot()
-        if isinstance(chart, Lines):
-            _draw_lines(axes, chart)
-        else:
-            _draw_bars(axes, chart)
-        if len(chart.series) > 1:
-            figure.legend(loc="outside upper right", ncols=6 if wide else 3, frameon=False)
-        figure.savefig(drawn, format="svg", metadata=_NO_METADATA)
-    svg = drawn.getvalue()
+    colours = (_AREA_COLOUR, *_COLOURS) if wide else _COLOURS
+    config = pygal.Config(
+        width=1150 if wide else 560,
+        margin=6,
+        margin_right=24,
+        style=Style(colors=colours, **_STYLE),
+        show_legend=len(chart.series) > 1,
+        legend_at_bottom=True,
+        legend_at_bottom_columns=4 if wide else 2,
+        truncate_label=-1,
+        truncate_legend=-1,
+        max_scale=8,
+        value_formatter="{:,.10g}".format,
+    )
+    graph = _lines(chart, config) if isinstance(chart, Lines) else _bars(chart, config)
+    graph.uuid = place
+    svg = ElementTree.fromstring(graph.render())
+    # pygal adds scripts for its tooltips, and its own name as a title.
+    for parent in list(svg.iter()):
+        parent.tag = parent.tag.rpartition("}")[2]
+        parent[:] = [child for child in parent if not child.tag.endswith(("script", "title"))]
     caption = f"<figcaption>{escape(chart.title)}</figcaption>"
-    return f'<figure class="{"wide" if wide else ""}">{caption}{svg[svg.index("<svg") :]}</figure>'
+    drawn = ElementTree.tostring(svg, encoding="unicode")
+    return f'<figure class="{"wide" if wide else ""}">{caption}{drawn}</figure>'
 
 
-def _draw_lines(axes: Axes, chart: Lines) -> None:
+def _lines(chart: Lines, config: Any) -> Any:
+    top = max((max(y, default=0) for _, y in chart.series.values()), default=0)
+    graph = pygal.XY(config, height=270, range=(0, top or 1), show_dots=False)
+    graph.x_title, graph.y_title = chart.x_label, chart.y_label
+    graph.x_value_formatter = config.value_formatter
     for name, (x, y) in chart.series.items():
-        if name == chart.area:
-            axes.fill_between(x, y, label=name, color="#cbd5e1", linewidth=0)
-        else:
-            axes.plot(x, y, label=name, linewidth=1.2, drawstyle="steps-post")
-    axes.set(xlabel=chart.x_label, ylabel=chart.y_label, xmargin=0)
-    axes.set_ylim(bottom=0)
-    axes.yaxis.set_major_formatter("{x:,.10g}")
-    axes.grid(axis="y")
+        # A value holds until the next one.
+        steps = [(at, value) for i, value in enumerate(y) for at in x[i : i + 2]]
+        graph.add(name, steps, fill=name == chart.area)
+    return graph
 
 
-def _draw_bars(axes: Axes, chart: Bars) -> None:
-    rows = range(len(chart.labels))
-    thickness = 0.8 / len(chart.series)
-    for index, (name, values) in enumerate(chart.series.items()):
-        offset = (index + 0.5) * thickness - 0.4
-        axes.barh([row + offset for row in rows], values, thickness, label=name)
-    axes.set_yticks(rows, chart.labels)
-    axes.set(xlabel=chart.unit, ylim=(max(1, len(rows)) - 0.5, -0.5))
-    axes.xaxis.set_major_formatter("{x:,.10g}")
-    axes.grid(axis="x")
+def _bars(chart: Bars, config: Any) -> Any:
+    height = 90 + len(chart.labels) * _PIXELS_A_BAR
+    # pygal draws from the bottom up.
+    graph = pygal.HorizontalBar(config, height=height, x_title=chart.unit, max_scale=5)
+    graph.x_labels = chart.labels[::-1]
+    for name, values in chart.series.items():
+        graph.add(name, values[::-1])
+    return graph

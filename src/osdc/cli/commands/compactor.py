@@ -10,7 +10,7 @@ from osdc.cli.options import Options, format_option
 
 @click.group()
 def compactor() -> None:
-    """Close surplus nodes so that they empty."""
+    """Taint surplus nodes so that they empty."""
 
 
 @compactor.command()
@@ -24,7 +24,6 @@ def compactor() -> None:
 @click.pass_obj
 def run(options: Options, sandbox: bool, kubeconfig: Path | None) -> None:
     """Run the compactor until it is stopped. COMPACTOR_* variables hold its settings."""
-    # The agent image lacks what the project folder needs, so nothing here may import that.
     from osdc.agents.compactor import service
 
     sandbox, kubeconfig = sandbox or options.sandbox, kubeconfig or options.kubeconfig
