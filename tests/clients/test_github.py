@@ -11,14 +11,14 @@ BAD_GATEWAY = Reply(b"<html>", 502)
 
 
 @pytest.fixture
-def waits():
-    return []
+def waits(clock):
+    return clock.pauses
 
 
 @pytest.fixture
 def client(github_server, waits):
     github_server.release("actions/runner", "v2.334.0")
-    with GitHub(sleep=waits.append) as connection:
+    with GitHub() as connection:
         yield connection
 
 
@@ -97,7 +97,7 @@ def test_retries_end(waits):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
-        with GitHub(url, sleep=waits.append) as client, pytest.raises(GitHubError, match=url):
+        with GitHub(url) as client, pytest.raises(GitHubError, match=url):
             client.get("/")
     assert waits == [1, 2, 4, 8]
 

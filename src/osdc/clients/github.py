@@ -2,12 +2,13 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import httpx
 
 import osdc
+from osdc.clients import waiting
 from osdc.model import progress
 from osdc.model.errors import OsdcError
 from osdc.model.kube import times
@@ -39,12 +40,7 @@ class GitHub:
     """
 
     def __init__(
-        self,
-        url: str | None = None,
-        token: str | None = None,
-        *,
-        max_wait: float = 120,
-        sleep: Callable[[float], None] = time.sleep,
+        self, url: str | None = None, token: str | None = None, *, max_wait: float = 120
     ) -> None:
         self.url = (url or os.environ.get("GITHUB_API_URL") or PUBLIC_API).rstrip("/")
         if not self.url.startswith(("https://", "http://")):
@@ -57,7 +53,6 @@ class GitHub:
             raise GitHubError(f"{_TOKEN_VARIABLES} holds a character that no token has")
         self.has_token = bool(token)
         self._max_wait = max_wait
-        self._sleep = sleep
         headers = {
             "Accept": "application/vnd.github+json",
             "X-GitHub-Api-Version": "2022-11-28",
@@ -100,7 +95,7 @@ class GitHub:
             if wait is None or wait > self._max_wait or not repeatable or attempt == _ATTEMPTS:
                 raise error
             progress.say(f"{error}; trying again in {times.readable_duration(wait)}")
-            self._sleep(wait)
+            waiting.clock.sleep(wait)
 
     def call(
         self, method: str, path: str, json: object = None, *, params: Parameters | None = None

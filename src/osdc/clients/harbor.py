@@ -1,17 +1,16 @@
 """Harbor's API, as its administrator."""
 
-import time
 from collections.abc import Collection, Mapping
 from typing import Any
 
 import httpx
 
+from osdc.clients import waiting
 from osdc.model.errors import OsdcError
 
-RETRY_PAUSE_SECONDS = 5.0
-
+_PAUSE_SECONDS = 5.0
 _TIMEOUT_SECONDS = 60
-_ATTEMPTS = 4
+_RETRIES = 3
 _PASSING_FAULTS = {502, 503, 504}
 _PAGE_SIZE = 100
 _ADMIN_ID = 1
@@ -34,8 +33,7 @@ class Harbor:
         password: str = "",
         **params: Any,
     ) -> httpx.Response:
-        for attempt in range(_ATTEMPTS):
-            time.sleep(RETRY_PAUSE_SECONDS if attempt else 0)
+        for _ in waiting.rounds(every=[_PAUSE_SECONDS] * _RETRIES):
             try:
                 response = httpx.request(
                     method,
@@ -57,8 +55,7 @@ class Harbor:
         raise OsdcError(f"{method} {path} of Harbor's API {fault}")
 
     def wait_until_healthy(self, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
-        while True:
+        for _ in waiting.rounds(seconds, every=_PAUSE_SECONDS):
             try:
                 health = self._send("GET", "/health").json()
                 if health["status"] == "healthy":
@@ -67,9 +64,7 @@ class Harbor:
                 fault = f"{', '.join(ill)} unhealthy"
             except OsdcError as error:
                 fault = str(error)
-            if time.monotonic() >= deadline:
-                raise OsdcError(f"Harbor is not healthy after {seconds:g} s: {fault}")
-            time.sleep(RETRY_PAUSE_SECONDS)
+        raise OsdcError(f"Harbor is not healthy after {seconds:g} s: {fault}")
 
     def accepts_password(self) -> bool:
         return self._send("GET", "/users/current", ok=(200, 401)).is_success

@@ -3,12 +3,11 @@
 import re
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from osdc.clients import programs
+from osdc.clients import programs, waiting
 from osdc.model.errors import OsdcError
 
 _LISTENING = re.compile(r"Forwarding from (127\.0\.0\.1:\d+) ")
@@ -28,12 +27,13 @@ def forwarded(
         subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as kubectl,
     ):
         try:
-            deadline = time.monotonic() + seconds
-            while not (listening := _LISTENING.search(Path(log.name).read_text())):
-                if kubectl.poll() is not None or time.monotonic() > deadline:
-                    cause = Path(log.name).read_text().strip() or "no answer in time"
-                    raise OsdcError(f"cannot forward a port to {namespace}/{service}: {cause}")
-                time.sleep(0.05)
+            for _ in waiting.rounds(seconds, every=0.05):
+                ended, said = kubectl.poll() is not None, Path(log.name).read_text()
+                if (listening := _LISTENING.search(said)) or ended:
+                    break
+            if not listening:
+                cause = said.strip() or "no answer in time"
+                raise OsdcError(f"cannot forward a port to {namespace}/{service}: {cause}")
             yield f"http://{listening[1]}"
         finally:
             kubectl.kill()

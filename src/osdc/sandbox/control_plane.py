@@ -3,14 +3,13 @@
 import base64
 import os
 import socket
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
-from osdc.clients import paths, programs
+from osdc.clients import paths, programs, waiting
 from osdc.clients.kube import endpoint, kinds
 from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError
@@ -135,14 +134,13 @@ class ControlPlane:
 
     def wait(self, what: str, condition: Callable[[], object], *needed: str) -> None:
         """Wait for something that these programs bring about. Fail at once if one ends."""
-        deadline = time.monotonic() + _START_SECONDS
-        while not condition():
+        for _ in waiting.rounds(_START_SECONDS, every=_POLL_SECONDS):
+            if condition():
+                return
             for name in needed:
                 if not self.processes.pid(name):
                     raise ProgramEnded(name, self.processes.last_words(name))
-            if time.monotonic() > deadline:
-                raise OsdcError(f"the sandbox waited {_START_SECONDS} s for {what}")
-            time.sleep(_POLL_SECONDS)
+        raise OsdcError(f"the sandbox waited {_START_SECONDS} s for {what}")
 
     def _start(self, program: str, *flags: str) -> None:
         self.processes.start(program, [programs.find(program), *flags], go_environment())

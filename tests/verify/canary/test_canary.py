@@ -85,14 +85,12 @@ def test_no_run_and_missing_jobs_are_failures(canary, monkeypatch):
     assert canary.pulls[-1]["state"] == "open"
 
 
-def test_an_interrupt_cleans_up(canary, monkeypatch):
+def test_an_interrupt_cleans_up(canary, clock):
     def interrupt(_seconds):
         raise KeyboardInterrupt
 
     canary.outcome = lambda _: None
-    monkeypatch.setattr(
-        pull_request, "time", type("Clock", (), {"monotonic": lambda: 0, "sleep": interrupt})
-    )
+    clock.sleep = interrupt
     assert canary.osdc("load-test", "east", "--jobs", "3").exit_code == 1
     assert (canary.pulls[0]["state"], canary.cancelled, canary.branches()) == (
         "closed",

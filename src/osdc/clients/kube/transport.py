@@ -1,6 +1,6 @@
 """HTTP to the API server: time limits, credentials, retries and errors."""
 
-import time
+import itertools
 import urllib.request
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 import httpx
 import msgspec
 
+from osdc.clients import waiting
 from osdc.clients.kube.endpoint import Endpoint
 from osdc.clients.kube.errors import KindMissing, KubeError
 
@@ -57,20 +58,18 @@ class Transport:
     ) -> bytes:
         """Return the answer's body. Only a `repeatable` request is sent again after a fault."""
         content = None if body is None else msgspec.json.encode(body)
-        attempt = 0
-        while True:
-            pause = _FIRST_PAUSE_SECONDS * 4**attempt
-            attempt += 1
+        pauses = waiting.growing(_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS, factor=4)
+        for _ in waiting.rounds(every=itertools.islice(pauses, self._attempts - 1)):
             try:
                 with self.stream(method, path, params, content, headers) as response:
                     # `read` would keep the body in a reference cycle until the next collection.
                     return b"".join(response.iter_bytes())
             except KubeError as error:
+                fault = error
                 # A throttled request was not carried out, so it is always safe to repeat.
-                again = error.status == 429 or (repeatable and error.status in _PASSING_FAULTS)
-                if not again or attempt >= self._attempts:
+                if not (error.status == 429 or (repeatable and error.status in _PASSING_FAULTS)):
                     raise
-            time.sleep(min(pause, _LONGEST_PAUSE_SECONDS))
+        raise fault
 
     @contextmanager
     def stream(

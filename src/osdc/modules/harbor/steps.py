@@ -5,11 +5,10 @@ import hmac
 import os
 import secrets
 import string
-import time
 from collections.abc import Mapping
 from contextlib import nullcontext
 
-from osdc.clients import port_forward
+from osdc.clients import port_forward, waiting
 from osdc.clients.harbor import Harbor
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
@@ -66,8 +65,7 @@ def mirror_images(context: StepContext) -> dict[str, str]:
 
 def wait_for_base_nodes(context: StepContext) -> None:
     selector = ",".join(f"{key}={value}" for key, value in names.BASE_NODE_LABELS.items())
-    deadline = time.monotonic() + BASE_NODE_SECONDS
-    while True:
+    for _ in waiting.rounds(BASE_NODE_SECONDS, every=5):
         nodes = context.client.list_objects(kinds.NODE, labels=selector)
         ready = sum(
             (condition["type"], condition["status"]) == ("Ready", "True")
@@ -76,11 +74,7 @@ def wait_for_base_nodes(context: StepContext) -> None:
         )
         if nodes and ready == len(nodes):
             return
-        if time.monotonic() >= deadline:
-            raise OsdcError(
-                f"{ready} of {len(nodes)} base nodes are ready after {BASE_NODE_SECONDS} s"
-            )
-        time.sleep(5)
+    raise OsdcError(f"{ready} of {len(nodes)} base nodes are ready after {BASE_NODE_SECONDS} s")
 
 
 def _read_secret(client: KubeClient, name: str, *keys: str) -> list[str] | None:

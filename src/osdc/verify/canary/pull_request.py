@@ -1,9 +1,9 @@
 """One cluster's pull request for one test: open it, follow its runs, and leave nothing behind."""
 
-import time
 from collections.abc import Iterator
 from typing import Any
 
+from osdc.clients import waiting
 from osdc.clients.github import GitHub, GitHubError
 from osdc.model import progress, wording
 from osdc.model.kube import times
@@ -72,9 +72,8 @@ class PullRequest:
 
     def follow(self, commit: str, seconds: float, report: Report) -> None:
         """Wait for the commit's runs, and put their jobs and faults into the report."""
-        began = time.monotonic()
         runs: list[Any] = []
-        while True:
+        for waited in waiting.rounds(seconds, every=POLL_SECONDS):
             try:
                 runs = self._runs(head_sha=commit)
             except GitHubError as error:
@@ -82,14 +81,10 @@ class PullRequest:
                     raise
                 progress.warn(str(error))
             unfinished = sum(run["status"] != "completed" for run in runs)
-            waited = time.monotonic() - began
-            if (runs and not unfinished) or waited >= (
-                seconds if runs else min(seconds, FIRST_RUN_SECONDS)
-            ):
+            if (runs and not unfinished) or (not runs and waited >= FIRST_RUN_SECONDS):
                 break
             elapsed = times.readable_duration(waited)
             progress.say(f"{unfinished} of {wording.count(len(runs), 'run')} unfinished, {elapsed}")
-            time.sleep(min(POLL_SECONDS, seconds - waited))
         if not runs:
             report.problems.append(
                 "no workflow run started; are Actions on in the canary repository?"
