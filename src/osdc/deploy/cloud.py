@@ -25,7 +25,7 @@ from osdc.modules import facts
 from osdc.modules.actions import HelmRelease, Step, TofuRoot
 from osdc.modules.artifacts import steps as artifacts
 from osdc.modules.bundle import BASE
-from osdc.modules.harbor.values import ECR_REGISTRY
+from osdc.modules.facts import ECR_REGISTRY
 
 _BASE_ROOT_MODULE = "eks"
 _LISTENER_POLL_SECONDS = 5

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from osdc.config.project import Cluster
 from osdc.model.kube.manifests import Manifest
 
 
@@ -42,6 +43,17 @@ class TofuRoot:
 
     def __str__(self) -> str:
         return f"OpenTofu root {self.name}"
+
+
+def module_root(cluster: Cluster, name: str, source: Path, **more: Any) -> TofuRoot:
+    """Add the variables that every module's root takes."""
+    variables = {
+        "cluster_name": cluster.name,
+        "aws_region": cluster.region,
+        "state_bucket": cluster.state_bucket,
+        "cluster_id": cluster.id,
+    }
+    return TofuRoot(name=name, source=source, variables={**variables, **more})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -52,7 +52,7 @@ class Defined(NamedTuple):
 
 
 class Provided(NamedTuple):
-    """A workload that a chart or an EKS add-on brings. It takes room; we never apply it."""
+    """A workload that a chart or an EKS add-on brings. Its requests count; we never apply it."""
 
     manifest: Manifest
 

@@ -22,6 +22,7 @@ class Fact(NamedTuple):
 
 
 AGENT_IMAGE = Fact("agent_image", "sandbox.invalid/osdc/agent:sandbox")
+ECR_REGISTRY = Fact("ecr_registry", "sandbox.invalid")
 RUNNER_IMAGE = Fact("runner_image", "sandbox.invalid/actions/actions-runner:sandbox")
 
 

@@ -5,9 +5,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from osdc.config.project import Cluster
 from osdc.model.kube.manifests import Manifest
-from osdc.modules.monitoring.settings import MonitoringSettings
 
 _RBAC = "rbac.authorization.k8s.io"
 
@@ -141,7 +139,3 @@ def ingress(name: str, namespace: str, labels: Mapping[str, str], *rules: Manife
     """Refuse every connection to the pods with these labels that no rule allows."""
     spec = {**from_pods(labels), "policyTypes": ["Ingress"], "ingress": list(rules)}
     return manifest("networking.k8s.io/v1", "NetworkPolicy", name, namespace, spec=spec)
-
-
-def from_monitoring(cluster: Cluster) -> Manifest:
-    return from_namespace(cluster.settings(MonitoringSettings).namespace)

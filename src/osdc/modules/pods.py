@@ -3,13 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from osdc.config.project import Cluster
 from osdc.model import names
 from osdc.model.kube.manifests import Manifest
-from osdc.model.kube.resources import GPU
 from osdc.model.kube.selectors import Requirement
 from osdc.modules.facts import AGENT_IMAGE, Facts
-from osdc.modules.node_compactor.settings import CompactorSettings
 
 ALPINE = "public.ecr.aws/docker/library/alpine:3.21"
 TOLERATE_EVERYTHING: list[Manifest] = [{"operator": "Exists"}]
@@ -119,19 +116,3 @@ def mount(name: str, path: str, **fields: Any) -> Manifest:
 def shell(script: str) -> list[str]:
     """Build a `command` that runs a script. The kubelet would turn its `$$` into `$`."""
     return ["sh", "-c", script.replace("$$", "$$$$")]
-
-
-def after_startup(cluster: Cluster) -> list[Manifest]:
-    """Tolerate all our taints but the startup ones, so the image is pulled through the mirror."""
-    keys = (
-        names.BASE_TAINT,
-        names.FLEET,
-        names.INSTANCE_TYPE,
-        GPU,
-        "workload",
-        "workload/buildkit-amd64",
-        "workload/buildkit-arm64",
-        names.REFRESH_TAINT,
-        cluster.settings(CompactorSettings).taint_key,
-    )
-    return [tolerate(key) for key in keys]

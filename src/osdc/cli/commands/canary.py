@@ -87,7 +87,7 @@ def integration_test(options: Options, /, cluster_id: str, **flags: Any) -> None
 
     from osdc.cli import deploying
     from osdc.clients.github import GitHub
-    from osdc.modules.arc.canary_settings import CanarySettings
+    from osdc.modules.arc.settings import CanarySettings
     from osdc.verify.canary import integration
 
     project = options.project()

@@ -9,9 +9,8 @@ from osdc.model.kube.manifests import Manifest
 from osdc.modules import objects, pods, provided
 from osdc.modules.actions import HelmRelease
 from osdc.modules.arc import access, priorities
-from osdc.modules.arc.canary_settings import CanarySettings
 from osdc.modules.arc.hooks_warmer import hooks_warmer
-from osdc.modules.arc.settings import ArcSettings
+from osdc.modules.arc.settings import ArcSettings, CanarySettings
 from osdc.modules.declaration import Module, RenderContext, Rendered
 
 

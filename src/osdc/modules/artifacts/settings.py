@@ -4,7 +4,6 @@ from typing import Annotated
 
 from osdc.config.settings import Settings
 from osdc.config.values import DnsLabel, Image, Line, Url, matching
-from osdc.modules.harbor import registries
 
 
 class ArtifactSettings(Settings):
@@ -24,7 +23,7 @@ class ArtifactSettings(Settings):
     """The base of that build, for amd64 and arm64, with Python under `/usr/local`."""
     agent_python_version: Annotated[str, matching(r"3\.\d\d", "a version such as 3.12")] = "3.12"
     """The Python in that base."""
-    harbor_image_source: Image = registries.IMAGE_SOURCE
+    harbor_image_source: Image = "docker.io/goharbor"
     """Where Harbor's own images are copied from."""
     runner_image_mirror: Image | None = None
     """A repository at which to look up the runner image's digest, in place of GitHub's."""

@@ -12,8 +12,7 @@ from osdc.config.project import Cluster
 from osdc.model import progress
 from osdc.model.instances import MACHINES
 from osdc.modules.artifacts.settings import ArtifactSettings
-from osdc.modules.facts import AGENT_IMAGE
-from osdc.modules.harbor.values import ECR_REGISTRY
+from osdc.modules.facts import AGENT_IMAGE, ECR_REGISTRY
 from osdc.modules.steps import StepContext
 
 _AGENT_REPOSITORY = "osdc/agent"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from osdc.model.kube.manifests import Manifest
 from osdc.modules import declaration, objects, pods
 from osdc.modules.buildkit import daemons
-from osdc.modules.buildkit.resolve import NAMESPACE, Builders
+from osdc.modules.buildkit.resolve import NAMESPACE, Builders, Scaling
 from osdc.modules.buildkit.settings import BuildkitSettings
 from osdc.modules.declaration import asset
 
@@ -18,6 +18,8 @@ METRICS_PORT = 9404
 
 _DOMAIN = f"{NAMESPACE}.svc.cluster.local"
 METRICS_URL = f"http://{PRIMARY}-metrics.{_DOMAIN}:{METRICS_PORT}/metrics"
+# A builder's cache is worth keeping through a lull.
+_PATIENCE_SECONDS = 1200
 
 
 def _slots(builders: Builders) -> int:
@@ -108,3 +110,34 @@ def balancers(settings: BuildkitSettings, fleet: Sequence[Builders]) -> Iterator
     for arch, target in CLIENT_PORTS.items():
         name = "buildkitd" if arch == "any" else f"buildkitd-{arch}"
         yield _service(name, {"name": "buildkit", "port": daemons.PORT, "targetPort": target})
+
+
+def scaled_object(builders: Builders, scaling: Scaling) -> Manifest:
+    """Scale an architecture's builders to the connections that the balancer holds for it."""
+    scale_down = {
+        "stabilizationWindowSeconds": _PATIENCE_SECONDS,
+        "selectPolicy": "Max",
+        "policies": [
+            {"type": "Pods", "value": 10, "periodSeconds": _PATIENCE_SECONDS},
+            {"type": "Percent", "value": 20, "periodSeconds": _PATIENCE_SECONDS},
+        ],
+    }
+    demand = {
+        "url": METRICS_URL,
+        "format": "prometheus",
+        "valueLocation": f'haproxy_backend_current_sessions{{proxy="bk_{builders.arch}"}}',
+        "targetValue": "1",
+    }
+    spec = {
+        "scaleTargetRef": {"name": builders.name},
+        "minReplicaCount": scaling.minimum,
+        "maxReplicaCount": scaling.maximum,
+        # A client waits about 20 s, and must be seen in that time.
+        "pollingInterval": 10,
+        "cooldownPeriod": _PATIENCE_SECONDS,
+        "advanced": {"horizontalPodAutoscalerConfig": {"behavior": {"scaleDown": scale_down}}},
+        "triggers": [{"type": "metrics-api", "metricType": "AverageValue", "metadata": demand}],
+    }
+    if scaling.fallback:
+        spec["fallback"] = {"failureThreshold": 3, "replicas": scaling.fallback}
+    return objects.manifest("keda.sh/v1alpha1", "ScaledObject", builders.name, NAMESPACE, spec=spec)

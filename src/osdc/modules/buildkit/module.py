@@ -7,16 +7,17 @@ from osdc.model import names
 from osdc.model.findings import Finding
 from osdc.model.kube.manifests import Manifest
 from osdc.modules import nitro, objects
-from osdc.modules.buildkit import autoscaling, balancer, daemons, nodes, resolve, validation
+from osdc.modules.buildkit import balancer, daemons, nodes, resolve, validation
 from osdc.modules.buildkit.resolve import NAMESPACE
 from osdc.modules.buildkit.settings import BuildkitSettings
 from osdc.modules.declaration import Defined, Module, Need, RenderContext, Rendered
 from osdc.modules.keda import module as keda
+from osdc.modules.monitoring.settings import MonitoringSettings
 from osdc.modules.objects import allow, from_namespace, from_pods
 
 
 def _policies(cluster: Cluster) -> Iterator[Manifest]:
-    monitoring = objects.from_monitoring(cluster)
+    monitoring = from_namespace(cluster.settings(MonitoringSettings).namespace)
     balancers = from_pods(balancer.BOTH)
     yield objects.ingress(
         "buildkitd",
@@ -47,7 +48,7 @@ def render(context: RenderContext) -> Iterator[Rendered]:
         yield Defined(daemons.deployment(context, builders), builders.choices[0].origin)
         yield from daemons.companions(builders)
         if builders.scaling:
-            scaled = autoscaling.scaled_object(builders, builders.scaling)
+            scaled = balancer.scaled_object(builders, builders.scaling)
             yield Defined(scaled, settings.origin("autoscaling"))
 
 

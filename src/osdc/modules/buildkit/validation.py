@@ -53,7 +53,7 @@ def _node_fault(builders: Builders, choice: NodeChoice) -> tuple[str, str] | Non
         cause = f"leaves each of {choice.pods} builders less than 1 core or 1Gi"
         fix = "lower the builders per node, or name a larger type"
         return (cause, fix) if choice is builders.choices[0] else None
-    fitting = size.copies_in(dedicated.room(instance))
+    fitting = size.copies_in(dedicated.capacity(instance))
     if fitting < choice.pods:
         cause = (
             f"holds {wording.count(fitting, 'builder')} of {size.cpu // 1000} cores and "

@@ -49,7 +49,6 @@ REGISTRIES = (
 
 CHART_VERSION = "1.18.2"
 IMAGE_TAG = "v2.14.2"
-IMAGE_SOURCE = "docker.io/goharbor"
 MIRROR_PATH = "mirror/goharbor"
 BOOTSTRAP_IMAGES = (
     "harbor-core",

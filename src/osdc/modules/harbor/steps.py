@@ -18,9 +18,9 @@ from osdc.model.kube.manifests import dig
 from osdc.modules import objects
 from osdc.modules.artifacts.settings import ArtifactSettings
 from osdc.modules.artifacts.steps import OwnRegistry, own_registry
+from osdc.modules.facts import ECR_REGISTRY
 from osdc.modules.harbor import registries
 from osdc.modules.harbor.registries import NAMESPACE, PASSWORD_KEY, Registry
-from osdc.modules.harbor.values import ECR_REGISTRY
 from osdc.modules.steps import StepContext
 
 BASE_NODE_SECONDS = 600

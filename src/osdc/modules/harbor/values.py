@@ -6,12 +6,11 @@ from osdc.model.kube import selectors
 from osdc.model.kube.manifests import Manifest
 from osdc.modules import pods
 from osdc.modules.cluster_basics.module import STORAGE_CLASS
-from osdc.modules.facts import Fact, Facts
+from osdc.modules.facts import ECR_REGISTRY, Fact, Facts
 from osdc.modules.harbor import registries
 from osdc.modules.harbor.settings import HarborSettings
 
 ACCOUNT = "harbor-registry"
-ECR_REGISTRY = Fact("ecr_registry", "sandbox.invalid")
 NGINX_RESOURCES = pods.resources(("500m", "512Mi"), ("2", "1Gi"))
 DATABASE_RESOURCES = pods.resources(("1", "1Gi"), ("2", "2Gi"))
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from osdc.config.project import Cluster, Project
 from osdc.model.findings import Finding
-from osdc.modules import facts, objects, pods, tofu_roots
+from osdc.modules import facts, objects, pods
+from osdc.modules.actions import module_root
 from osdc.modules.declaration import JobAdditions, Module, RenderContext, Rendered, StartupTaint
 from osdc.modules.hf_cache import mounts
 from osdc.modules.hf_cache.settings import HfCacheSettings
@@ -18,7 +19,7 @@ _LONGEST_BUCKET_NAME = 63
 def render(context: RenderContext) -> Iterator[Rendered]:
     cluster = context.cluster
     settings = cluster.settings(HfCacheSettings)
-    yield tofu_roots.module_root(
+    yield module_root(
         cluster,
         "hf-cache",
         Path(__file__).with_name("terraform"),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from osdc.modules import objects, pods
 from osdc.modules.declaration import Module, RenderContext, Rendered
 from osdc.modules.image_cache_janitor.settings import JanitorSettings
+from osdc.modules.node_init.daemons import after_startup
 
 NAME = "image-cache-janitor"
 
@@ -36,7 +37,7 @@ def render(context: RenderContext) -> Iterator[Rendered]:
         "priorityClassName": "system-node-critical",
         "automountServiceAccountToken": False,
         "affinity": pods.node_affinity(pods.WORKERS),
-        "tolerations": pods.after_startup(context.cluster),
+        "tolerations": after_startup(context.cluster),
         "containers": [container],
         "volumes": [pods.host_volume("containerd", _SOCKET, "Socket")],
     }

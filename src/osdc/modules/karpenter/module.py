@@ -5,8 +5,8 @@ from pathlib import Path
 
 from osdc.model import names
 from osdc.model.kube import selectors
-from osdc.modules import facts, objects, pods, provided, tofu_roots
-from osdc.modules.actions import HelmRelease
+from osdc.modules import facts, objects, pods, provided
+from osdc.modules.actions import HelmRelease, module_root
 from osdc.modules.declaration import Module, RenderContext, Rendered
 from osdc.modules.facts import Fact
 from osdc.modules.karpenter.settings import KarpenterSettings
@@ -48,9 +48,7 @@ def render(context: RenderContext) -> Iterator[Rendered]:
         "affinity": pods.node_affinity(preferred=selectors.equal_to(names.BASE_NODE_LABELS)),
         **pods.tolerate_base(),
     }
-    yield tofu_roots.module_root(
-        context.cluster, "karpenter", Path(__file__).with_name("terraform")
-    )
+    yield module_root(context.cluster, "karpenter", Path(__file__).with_name("terraform"))
     yield objects.namespace(NAMESPACE)
     for chart, chart_values, timeout in (("karpenter-crd", {}, 300), ("karpenter", values, 600)):
         yield HelmRelease(

@@ -12,6 +12,7 @@ from osdc.modules.actions import HelmRelease
 from osdc.modules.declaration import Rendered, asset
 from osdc.modules.monitoring import series
 from osdc.modules.monitoring.settings import PUSHGATEWAY
+from osdc.modules.node_init.daemons import after_startup
 
 _CHARTS = "https://prometheus-community.github.io/helm-charts"
 _STACK = "kube-prometheus-stack"
@@ -66,7 +67,7 @@ def dcgm(cluster: Cluster, namespace: str) -> Iterator[Manifest]:
         "priorityClassName": "system-node-critical",
         "automountServiceAccountToken": False,
         "affinity": {"nodeAffinity": required},
-        "tolerations": pods.after_startup(cluster),
+        "tolerations": after_startup(cluster),
         "containers": [container],
         "volumes": [pods.config_volume("counters", _DCGM)],
     }

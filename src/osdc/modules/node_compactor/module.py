@@ -96,7 +96,7 @@ def render(context: RenderContext) -> Iterator[Rendered]:
         NAMESPACE,
         _pod(context, settings),
         replicas=settings.replicas,
-        # A new replica is ready before an old one stops, so a rollout reopens no node.
+        # A new replica is ready before an old one stops, so a rollout untaints no node.
         strategy=objects.rolling_update(0, maxSurge=1),
         minReadySeconds=5,
     )

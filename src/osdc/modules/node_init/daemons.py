@@ -5,10 +5,13 @@ from functools import cache
 from pathlib import Path
 
 from osdc import agents
+from osdc.config.project import Cluster
 from osdc.model import names
 from osdc.model.kube.manifests import Manifest
+from osdc.model.kube.resources import GPU
 from osdc.model.kube.selectors import Requirement
 from osdc.modules import objects, pods
+from osdc.modules.node_compactor.settings import CompactorSettings
 
 NAMESPACE = "kube-system"
 PYTHON_IMAGE = "public.ecr.aws/amazonlinux/amazonlinux:2023"
@@ -105,3 +108,19 @@ def init_daemon(
             updateStrategy=objects.rolling_update(max_unavailable),
         ),
     ]
+
+
+def after_startup(cluster: Cluster) -> list[Manifest]:
+    """Tolerate all our taints but the startup ones, so the image is pulled through the mirror."""
+    keys = (
+        names.BASE_TAINT,
+        names.FLEET,
+        names.INSTANCE_TYPE,
+        GPU,
+        "workload",
+        "workload/buildkit-amd64",
+        "workload/buildkit-arm64",
+        names.REFRESH_TAINT,
+        cluster.settings(CompactorSettings).taint_key,
+    )
+    return [pods.tolerate(key) for key in keys]

@@ -9,6 +9,7 @@ from osdc.modules import objects, pods
 from osdc.modules.actions import Step
 from osdc.modules.declaration import Module, RenderContext, Rendered, asset
 from osdc.modules.facts import Fact, Facts
+from osdc.modules.node_init.daemons import after_startup
 
 NAME = "node-local-dns"
 NAMESPACE = "kube-system"
@@ -73,7 +74,7 @@ def _daemon(cluster: Cluster, facts: Facts, corefile: str) -> Manifest:
         "priorityClassName": "system-node-critical",
         "hostNetwork": True,
         "dnsPolicy": "Default",
-        "tolerations": pods.after_startup(cluster),
+        "tolerations": after_startup(cluster),
         "containers": [container],
         "volumes": [
             pods.host_volume("xtables-lock", _LOCK, "FileOrCreate"),

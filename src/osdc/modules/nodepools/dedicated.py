@@ -11,7 +11,7 @@ _USED_PERCENT = 90
 _HEADROOM_FACTOR = 2
 
 
-def room(instance: InstanceType) -> Resources:
+def capacity(instance: InstanceType) -> Resources:
     """Return the CPU and memory that the service's pods may have together."""
     memory = allocatable.estimated_memory(instance, allocatable.KARPENTER_DEFAULT_OVERHEAD)
     free = allocatable.allocatable(instance, memory).minus(_DAEMONS)
@@ -20,7 +20,7 @@ def room(instance: InstanceType) -> Resources:
 
 def pod_size(instance: InstanceType, pods_per_node: int) -> Resources:
     """Return one share, in whole GiB and whole cores, which the kubelet can pin."""
-    total = room(instance)
+    total = capacity(instance)
     return Resources(
         cpu=max(0, total.cpu // pods_per_node // 1000 * 1000),
         memory=max(0, total.memory // pods_per_node // GI * GI),

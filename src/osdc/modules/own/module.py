@@ -9,8 +9,7 @@ from osdc.config import folders
 from osdc.config.project import Cluster, Project
 from osdc.model.findings import Finding, FindingsError, Origin
 from osdc.model.kube.manifests import ObjectKey
-from osdc.modules import tofu_roots
-from osdc.modules.actions import Script
+from osdc.modules.actions import Script, module_root
 from osdc.modules.declaration import Defined, Module, RenderContext, Rendered
 from osdc.modules.own import documents, kustomization, screening
 
@@ -61,7 +60,7 @@ def _objects(folder: Path, root: Path, *, run_programs: bool) -> list[Defined]:
 
 def _render(folder: Path, context: RenderContext) -> Iterator[Rendered]:
     if (folder / _ROOT).is_file():
-        yield tofu_roots.module_root(context.cluster, context.name, (folder / _ROOT).parent)
+        yield module_root(context.cluster, context.name, (folder / _ROOT).parent)
     yield from _objects(folder, context.project.root, run_programs=context.facts.run_programs)
     if (folder / _SCRIPT).is_file() and os.access(folder / _SCRIPT, os.X_OK):
         yield Script(folder / _SCRIPT)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from osdc.config.project import Cluster, Project
-from osdc.modules.arc.canary_settings import CanarySettings
+from osdc.modules.arc.settings import CanarySettings
 from osdc.modules.canary import Job, JobStep, script
 from osdc.modules.pypi_cache.settings import PypiCacheSettings
 

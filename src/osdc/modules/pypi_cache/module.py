@@ -6,9 +6,10 @@ from pathlib import Path
 from osdc.config.project import Cluster, Project
 from osdc.model import names, wording
 from osdc.model.findings import Finding
-from osdc.modules import nitro, objects, provided, tofu_roots
-from osdc.modules.actions import Step
+from osdc.modules import nitro, objects, provided
+from osdc.modules.actions import Step, module_root
 from osdc.modules.declaration import JobAdditions, Module, Need, RenderContext, Rendered
+from osdc.modules.monitoring.settings import MonitoringSettings
 from osdc.modules.objects import allow
 from osdc.modules.pypi_cache import addresses, exchange, nodes, servers, storage
 from osdc.modules.pypi_cache.addresses import NAMESPACE
@@ -26,7 +27,8 @@ _REQUIRED_WITH_BUCKET = {
 
 def render(context: RenderContext) -> Iterator[Rendered]:
     settings = context.cluster.settings(PypiCacheSettings)
-    yield tofu_roots.module_root(
+    monitoring = context.cluster.settings(MonitoringSettings).namespace
+    yield module_root(
         context.cluster,
         "pypi-cache",
         Path(__file__).with_name("terraform"),
@@ -40,7 +42,7 @@ def render(context: RenderContext) -> Iterator[Rendered]:
         NAMESPACE,
         servers.LABELS,
         allow([addresses.PORT], objects.from_namespace(names.RUNNER_NAMESPACE)),
-        allow([addresses.METRICS_PORT], objects.from_monitoring(context.cluster)),
+        allow([addresses.METRICS_PORT], objects.from_namespace(monitoring)),
         allow([addresses.HEALTH_PORT]),
     )
     yield from storage.shared_volume(context.facts)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from osdc.clients import programs
-from osdc.modules.arc.canary_settings import CanarySettings
+from osdc.modules.arc.settings import CanarySettings
 
 WORKFLOWS = ".github/workflows"
 

@@ -8,7 +8,7 @@ from osdc.config.project import Cluster, Project
 from osdc.model import progress
 from osdc.model.errors import OsdcError
 from osdc.modules import canary, registry
-from osdc.modules.arc.canary_settings import CanarySettings
+from osdc.modules.arc.settings import CanarySettings
 from osdc.modules.arc_runners.canary import open_scale_sets
 from osdc.verify.canary import workflow
 from osdc.verify.canary.workflow import Workflows

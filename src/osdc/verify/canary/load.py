@@ -7,7 +7,7 @@ from osdc.capacity.load import files
 from osdc.config.project import Cluster, Project
 from osdc.model import wording
 from osdc.model.errors import OsdcError
-from osdc.modules.arc.canary_settings import CanarySettings
+from osdc.modules.arc.settings import CanarySettings
 from osdc.modules.arc_runners.canary import hardware_step, open_scale_sets
 from osdc.modules.arc_runners.resolve import ScaleSet
 from osdc.verify.canary import workflow

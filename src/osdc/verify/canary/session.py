@@ -13,7 +13,7 @@ from osdc.clients.github import GitHub
 from osdc.config.project import Cluster
 from osdc.model import progress
 from osdc.model.errors import OsdcError
-from osdc.modules.arc.canary_settings import CanarySettings
+from osdc.modules.arc.settings import CanarySettings
 from osdc.verify.canary.checkout import Checkout
 from osdc.verify.canary.pull_request import PullRequest
 from osdc.verify.canary.report import Report

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from osdc.config.project import Cluster
 from osdc.model import yaml_text
-from osdc.modules.arc.canary_settings import CanarySettings
+from osdc.modules.arc.settings import CanarySettings
 from osdc.modules.arc_runners import resolve
 from osdc.modules.arc_runners.resolve import ScaleSet
 

@@ -10,7 +10,7 @@ from osdc.config.project import Cluster
 from osdc.model import yaml_text
 from osdc.model.errors import OsdcError
 from osdc.model.kube.manifests import dig
-from osdc.modules.arc.canary_settings import CanarySettings
+from osdc.modules.arc.settings import CanarySettings
 from osdc.modules.arc_runners.resolve import DEFAULT_GROUP
 from osdc.modules.arc_runners.settings import RunnersSettings
 from osdc.verify.canary.checkout import WORKFLOWS
