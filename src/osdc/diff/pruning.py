@@ -8,7 +8,7 @@ from osdc.clients.kube.errors import KindMissing
 from osdc.cluster.inventory import Inventory
 from osdc.cluster.removal import Versioned
 from osdc.modules.bundle import Bundle
-from osdc.modules.facts import PLACEHOLDER
+from osdc.modules.facts import UNKNOWN
 
 # Deleting one of these would take data, or other people's objects, with it.
 NEVER_PRUNED = {kinds.CRD.name, kinds.NAMESPACE.name, kinds.VOLUME_CLAIM.name}
@@ -17,7 +17,7 @@ NEVER_PRUNED = {kinds.CRD.name, kinds.NAMESPACE.name, kinds.VOLUME_CLAIM.name}
 def surplus_of(inventory: Inventory, bundle: Bundle, module: str) -> list[Versioned]:
     """Return the recorded keys that the render lacks. A sandbox records provided workloads too."""
     # While a name is unknown, any recorded object of that kind may be the one that it stands for.
-    kept_kinds = NEVER_PRUNED | {key.kind for key in bundle.origins if PLACEHOLDER in key.name}
+    kept_kinds = NEVER_PRUNED | {key.kind for key in bundle.origins if UNKNOWN in key.name}
     return [
         (entry.api_version, key)
         for key, entry in inventory.of(module).objects.items()

@@ -10,8 +10,8 @@ import msgspec
 
 from osdc.model.kube.manifests import Manifest
 
-PLACEHOLDER = "osdc-placeholder-for-"
-_PLACEHOLDER = re.compile(PLACEHOLDER + r"([a-z0-9-]+)")
+UNKNOWN = "osdc-placeholder-for-"
+_UNKNOWN = re.compile(UNKNOWN + r"([a-z0-9-]+)")
 
 
 class Fact(NamedTuple):
@@ -32,7 +32,7 @@ def role_arn(name: str) -> Fact:
 
 @dataclass(frozen=True)
 class Facts:
-    """An unknown fact reads as a placeholder, which a deploy never applies."""
+    """An unknown fact reads as a marker, which a deploy never applies."""
 
     known: Mapping[str, str] = field(default_factory=dict)
     use_samples: bool = False
@@ -42,12 +42,12 @@ class Facts:
     def __getitem__(self, fact: Fact) -> str:
         if fact.name in self.known:
             return self.known[fact.name]
-        return fact.sample if self.use_samples else PLACEHOLDER + re.sub("[._]", "-", fact.name)
+        return fact.sample if self.use_samples else UNKNOWN + re.sub("[._]", "-", fact.name)
 
     def mapping(self, fact: Fact) -> dict[str, str]:
         """Read a fact that is a JSON object."""
         text = self[fact]
-        return {text: text} if text.startswith(PLACEHOLDER) else dict(json.loads(text))
+        return {text: text} if text.startswith(UNKNOWN) else dict(json.loads(text))
 
     def adding(self, learnt: Mapping[str, str]) -> "Facts":
         return replace(self, known={**self.known, **learnt})
@@ -58,13 +58,13 @@ SANDBOX = Facts(use_samples=True)
 
 
 def unknown_facts(content: object) -> list[str]:
-    return sorted(set(_PLACEHOLDER.findall(msgspec.json.encode(content).decode())))
+    return sorted(set(_UNKNOWN.findall(msgspec.json.encode(content).decode())))
 
 
 def without_unknown_annotations(manifest: Manifest) -> Manifest:
     """Let a ServiceAccount go without its IAM role: its pods need it, with or without one."""
     annotations = manifest["metadata"].get("annotations") or {}
-    known = {key: value for key, value in annotations.items() if PLACEHOLDER not in str(value)}
+    known = {key: value for key, value in annotations.items() if UNKNOWN not in str(value)}
     if len(known) == len(annotations):
         return manifest
     return {**manifest, "metadata": {**manifest["metadata"], "annotations": known}}

@@ -8,6 +8,7 @@ from osdc.config.project import Cluster, Project
 from osdc.model import names
 from osdc.model.findings import Finding
 from osdc.model.kube.manifests import Manifest, ObjectKey, dig
+from osdc.model.kube.views import Named
 from osdc.modules import alloy
 from osdc.modules.bundle import Bundle, ModuleBundle
 from osdc.modules.facts import Facts
@@ -85,10 +86,9 @@ def condition(found: Manifest, name: str) -> Manifest:
 def strays(context: SmokeContext, kind: str, namespace: str = "") -> Iterator[Problem]:
     """Yield the objects that carry the module's label, but that nothing defines."""
     for name, found in context.live.objects(kind, namespace).items():
-        key = ObjectKey.of(found)
-        labelled = dig(found, "metadata", "labels", names.MODULE) == context.module.name
-        leaving = dig(found, "metadata", "deletionTimestamp")
-        if labelled and not leaving and key not in context.bundle.origins:
+        key, view = ObjectKey.of(found), Named.of(found)
+        labelled = view.labels.get(names.MODULE) == context.module.name
+        if labelled and not view.deleting and key not in context.bundle.origins:
             where = f"-n {namespace} " if namespace else ""
             fix = f"define it, or kubectl {where}delete {kind.lower()} {name}"
             yield Problem(f"the {key} has no definition", fix)

@@ -7,7 +7,7 @@ from osdc.modules import objects
 RUNNER = "arc-runner"
 JOB = "arc-workflow"
 
-# A runner stands below a job's placeholder, so that it never takes the room held for a job.
+# A runner stands below a job's placeholder, so that it never takes capacity held for a job.
 _LADDER = (
     (RUNNER_PLACEHOLDER, -10, "Never"),
     (RUNNER, 0, "PreemptLowerPriority"),

@@ -64,16 +64,16 @@ class Runner(Settings):
     max_runners: Positive | dict[str, Positive] | None = None
     """A cap on concurrent jobs: a number, or a map of `default` and cluster ids. Default: none."""
     proactive_capacity: Count = 0
-    """How many jobs to keep room for, ahead of demand."""
+    """How many jobs to keep warm capacity for, ahead of demand."""
     warm_schedule: Annotated[
         tuple[WarmWindow, ...],
         BeforeValidator(_as_list, json_schema_input_type=tuple[WarmWindow, ...] | WarmWindow),
     ] = ()
-    """On stock ARC: one or more windows of the week with more room than that. Needs `keda`."""
+    """On stock ARC: windows of the week with more warm capacity than that. Needs `keda`."""
     max_burst_capacity: Count = 0
-    """On the fork: the most jobs to prepare room for at once. 0 is no limit."""
+    """On the fork: the most jobs to prepare capacity for at once. 0 is no limit."""
     hud_failure_base_capacity: Count = 0
-    """On the fork: the room to keep while the queue URL is down."""
+    """On the fork: the warm capacity to keep while the queue URL is down."""
     fresh_multiplier: FreshMultiplier | None = None
     """On the fork: replaces the module's `capacity_aware_fresh_multiplier`."""
     runner_class: LabelValue = ""

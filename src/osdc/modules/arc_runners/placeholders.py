@@ -1,4 +1,4 @@
-"""Warm capacity on stock ARC: idle pods that hold room until a real pod preempts them."""
+"""Warm capacity on stock ARC: idle pods that hold capacity until a real pod preempts them."""
 
 from collections.abc import Iterator
 
@@ -57,7 +57,7 @@ def _schedule(scale_set: ScaleSet, name: str) -> Manifest:
         start, end = window.cron()
         times = {"timezone": window.timezone, "start": start, "end": end}
         triggers.append({"type": "cron", "metadata": {**times, "desiredReplicas": str(count)}})
-    # Without these two, room would stay for five minutes after a window has closed.
+    # Without these two, placeholders would stay for five minutes after a window has closed.
     autoscaler = {"name": name, "behavior": {"scaleDown": {"stabilizationWindowSeconds": 0}}}
     spec = {
         "scaleTargetRef": {"name": name},

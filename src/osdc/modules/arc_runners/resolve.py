@@ -28,9 +28,9 @@ class ScaleSet:
     """None is no cap."""
     proactive: int
     warm: int
-    """On stock ARC: how many jobs our placeholders keep room for at all times."""
+    """On stock ARC: how many jobs our placeholders keep capacity for at all times."""
     warm_windows: tuple[tuple[WarmWindow, int], ...]
-    """On stock ARC: when they keep room for more, and for how many."""
+    """On stock ARC: when they keep capacity for more, and for how many."""
     hud_base: int
     fresh_multiplier: float
 
@@ -64,7 +64,7 @@ def _cap(runner: Runner, cluster: Cluster) -> int | None:
 
 
 def _warmth(runner: Runner, *limits: int | None) -> tuple[int, tuple[tuple[WarmWindow, int], ...]]:
-    """Return the room to keep always, and the windows that raise it, within these limits."""
+    """Return the capacity to keep always, and the windows that raise it, within these limits."""
 
     def limited(count: int) -> int:
         return min([count, *(limit for limit in limits if limit is not None)])

@@ -1,4 +1,4 @@
-"""`warm_schedule`: windows of the week in which a runner keeps more room."""
+"""`warm_schedule`: windows of the week in which a runner keeps more warm capacity."""
 
 import re
 from functools import cache
@@ -76,7 +76,7 @@ def _known_zone(name: str) -> str:
 
 
 class WarmWindow(Settings):
-    """A time of the week in which to keep room for more jobs."""
+    """A time of the week in which to keep capacity for more jobs."""
 
     days: Annotated[
         str,
@@ -89,7 +89,7 @@ class WarmWindow(Settings):
     timezone: Annotated[str, AfterValidator(_known_zone)] = "UTC"
     """An IANA time zone such as `America/New_York`. Daylight saving time is followed."""
     count: Positive
-    """How many jobs to keep room for. Counts are not added up: the largest holds."""
+    """How many jobs to keep capacity for. Counts are not added up: the largest holds."""
 
     def cron(self) -> tuple[str, str]:
         """Return when the window opens and closes. The two are equal if it never closes."""

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import yaml
 
 from osdc.model import names, wording
+from osdc.model.arc.scale_sets import Listener, ScaleSet
 from osdc.model.kube.manifests import Manifest, ObjectKey, dig
+from osdc.model.kube.pods import Template
 from osdc.modules.arc.settings import ArcSettings
 from osdc.modules.arc_runners import resolve
 from osdc.modules.smoke import Problem, Skipped, SmokeContext, missing_secrets, strays
@@ -23,10 +25,6 @@ def _defined(context: SmokeContext) -> dict[str, Manifest]:
     if not (rendered := context.rendered(_KIND)):
         raise Skipped("the module defines no runner")
     return {scale_set["metadata"]["name"]: scale_set for scale_set in rendered}
-
-
-def _container(pod: Manifest | None, name: str) -> Manifest:
-    return next((c for c in dig(pod, "spec", "containers", default=()) if c["name"] == name), {})
 
 
 def stale_runners(context: SmokeContext) -> Iterator[Problem]:
@@ -50,7 +48,7 @@ def listeners(context: SmokeContext) -> Iterator[Problem]:
         key = ObjectKey.of(scale_set)
         if name not in live:
             yield Problem(f"{name} has no listener, as its scale set is missing", key=key)
-        elif dig(live[name], "status", "phase") == "Outdated":
+        elif ScaleSet.of(live[name]).outdated:
             yield Problem(
                 f"GitHub refuses the runner of {name}", "deploy a newer runner image", key
             )
@@ -66,12 +64,14 @@ def listener_environment(context: SmokeContext) -> Iterator[Problem]:
     defined, live = _defined(context), context.live
     pods, compared = live.objects("Pod", names.ARC_NAMESPACE), False
     for name, listener in live.objects("AutoscalingListener", names.ARC_NAMESPACE).items():
-        owner = dig(listener, "spec", "autoscalingRunnerSetName")
+        owner = Listener.of(listener).spec.autoscaling_runner_set_name
         if owner not in defined or name not in pods:
             continue
         compared = True
-        wanted = _container(defined[owner]["spec"]["listenerTemplate"], "listener")["env"]
-        env = _container(pods[name], "listener").get("env", ())
+        wanted = Template.of(defined[owner]["spec"]["listenerTemplate"]).container("listener")[
+            "env"
+        ]
+        env = Template.of(pods[name]).container("listener").get("env", ())
         actual = {variable["name"]: variable.get("value", "") for variable in env}
         if wrong := [v["name"] for v in wanted if actual.get(v["name"]) != v.get("value", "")]:
             yield Problem(
@@ -116,7 +116,7 @@ def runner_image_lock(context: SmokeContext) -> Iterator[Problem]:
     context.live.require_eks("GitHub")
     locked, defined = context.live.locked_runner_images(), _defined(context)
     for name, scale_set in context.live.objects(_KIND, names.RUNNER_NAMESPACE).items():
-        image = _container(dig(scale_set, "spec", "template"), "runner").get("image")
+        image = ScaleSet.of(scale_set).spec.template.container("runner").get("image")
         if name in defined and image not in locked:
             message = f"{name} runs {image}, which the runner image lock does not hold"
             yield Problem(message, key=ObjectKey.of(scale_set))

@@ -16,6 +16,6 @@ _MAX_PODS = 110
 def base_node(cluster: Cluster) -> NodeShape:
     instance = instances.catalogue()[cluster.settings(BaseSettings).base_node_instance_type]
     memory = cluster.settings(KarpenterSettings).memory_model.real(instance)
-    room = allocatable.allocatable(instance, memory, _ROOT_VOLUME)._replace(pods=_MAX_PODS)
+    capacity = allocatable.allocatable(instance, memory, _ROOT_VOLUME)._replace(pods=_MAX_PODS)
     labels = {**pools.instance_labels(instance), **names.BASE_NODE_LABELS}
-    return NodeShape("base", labels, (Taint(names.BASE_TAINT, "true"),), room)
+    return NodeShape("base", labels, (Taint(names.BASE_TAINT, "true"),), capacity)

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from osdc.model import names, wording
 from osdc.model.kube.manifests import Manifest, dig
+from osdc.model.kube.nodes import Node
 from osdc.modules.eks.settings import BaseSettings
-from osdc.modules.smoke import Problem, SmokeContext, condition
+from osdc.modules.smoke import Problem, SmokeContext
 
 _ADDONS = ("vpc-cni", "kube-proxy", "coredns", "aws-ebs-csi-driver")
 _CNI_SWITCHES = ("ENABLE_IPv6", "ENABLE_PREFIX_DELEGATION", "ENABLE_V4_EGRESS")
@@ -72,19 +73,15 @@ def coredns_spread(context: SmokeContext) -> Iterator[Problem]:
 def base_nodes(context: SmokeContext) -> Iterator[Problem]:
     """`base_node_count` base nodes are ready, each with the base taint."""
     wanted = context.cluster.settings(BaseSettings).base_node_count
-    nodes = {
-        name: node
-        for name, node in context.live.objects("Node").items()
-        if names.BASE_NODE_LABELS.items() <= dig(node, "metadata", "labels", default={}).items()
-    }
-    ready = sum(condition(node, "Ready").get("status") == "True" for node in nodes.values())
+    every = map(Node.of, context.live.objects("Node").values())
+    nodes = [node for node in every if names.BASE_NODE_LABELS.items() <= node.labels.items()]
+    ready = sum(node.ready for node in nodes)
     if ready < wanted:
         fix = "kubectl describe nodes -l role=base-infrastructure, and see the node group's health"
         yield Problem(f"{ready} of {wanted} base nodes are ready", fix)
-    for name, node in nodes.items():
-        if all(t["key"] != names.BASE_TAINT for t in dig(node, "spec", "taints", default=())):
-            fix = f"kubectl taint node {name} {names.BASE_TAINT}=true:NoSchedule"
-            yield Problem(f"the base node {name} lacks the taint {names.BASE_TAINT}", fix)
+    for name in (node.name for node in nodes if not node.taint(names.BASE_TAINT)):
+        fix = f"kubectl taint node {name} {names.BASE_TAINT}=true:NoSchedule"
+        yield Problem(f"the base node {name} lacks the taint {names.BASE_TAINT}", fix)
 
 
 CHECKS = (eks_cluster, oidc_provider, addons, pod_network, coredns_spread, base_nodes)

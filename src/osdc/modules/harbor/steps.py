@@ -15,6 +15,7 @@ from osdc.clients.kube.client import KubeClient
 from osdc.model import names, progress
 from osdc.model.errors import OsdcError
 from osdc.model.kube.manifests import dig
+from osdc.model.kube.nodes import Node
 from osdc.modules import objects
 from osdc.modules.artifacts.settings import ArtifactSettings
 from osdc.modules.artifacts.steps import OwnRegistry, own_registry
@@ -67,11 +68,7 @@ def wait_for_base_nodes(context: StepContext) -> None:
     selector = ",".join(f"{key}={value}" for key, value in names.BASE_NODE_LABELS.items())
     for _ in waiting.rounds(BASE_NODE_SECONDS, every=5):
         nodes = context.client.list_objects(kinds.NODE, labels=selector)
-        ready = sum(
-            (condition["type"], condition["status"]) == ("Ready", "True")
-            for node in nodes
-            for condition in dig(node, "status", "conditions", default=())
-        )
+        ready = sum(Node.of(node).ready for node in nodes)
         if nodes and ready == len(nodes):
             return
     raise OsdcError(f"{ready} of {len(nodes)} base nodes are ready after {BASE_NODE_SECONDS} s")

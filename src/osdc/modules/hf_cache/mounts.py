@@ -111,8 +111,8 @@ def _types_with(*gpus: int) -> tuple[str, ...]:
 
 
 def daemon_sets(cluster: Cluster) -> Iterator[Manifest]:
-    """Select by instance type. By the GPU count's label, Karpenter before 1.14 would leave room
-    for all five on every node, since no pool names that label."""
+    """Select by instance type. By the GPU count's label, Karpenter before 1.14 would reserve
+    capacity for all five on every node, since no pool names that label."""
     others = Requirement(names.KUBERNETES_INSTANCE_TYPE, "NotIn", _types_with(*_BY_GPUS))
     yield _daemon_set(cluster, NAME, others, _SMALLEST)
     for count, tier in _BY_GPUS.items():

@@ -56,7 +56,7 @@ def dcgm(cluster: Cluster, namespace: str) -> Iterator[Manifest]:
         "securityContext": {"runAsUser": 0, "capabilities": {"add": ["SYS_ADMIN"]}},
         "volumeMounts": [pods.mount("counters", "/etc/osdc", readOnly=True)],
     }
-    # The AMI sets the first label and pools the second. Karpenter leaves room by the last term:
+    # The AMI sets the first label and pools the second. Karpenter reserves by the last term:
     # it drops the others for good at the first pool that they do not match.
     terms = [
         {"matchExpressions": [Requirement(key, "In", ("true",)).to_manifest()]}

@@ -23,39 +23,39 @@ class CompactorSettings(Settings):
     replicas: Positive = 2
     """One leads; the others stand by."""
     interval_seconds: Positive = int(_DEFAULT.interval_seconds)
-    """Seconds between closings. A pending pod reopens a node at once, whatever this is."""
+    """Seconds between rounds of tainting. A pending pod untaints a node at once."""
     max_uptime_hours: Positive = int(_DEFAULT.max_uptime_hours)
-    """Older nodes are closed first and never reserved."""
+    """Older nodes are tainted first and never reserved."""
     min_nodes: Count = _DEFAULT.min_nodes
     """The fewest nodes that a fleet is deemed to need."""
     min_node_age_seconds: Count = int(_DEFAULT.min_node_age_seconds)
-    """Younger nodes are never closed."""
+    """Younger nodes are never tainted."""
     dry_run: bool = _DEFAULT.dry_run
     """Decide and log, but write nothing to any node."""
     capacity_reservation_nodes: Count = _DEFAULT.capacity_reservation_nodes
-    """Nodes per pool to shield from Karpenter."""
+    """Nodes per pool to mark do-not-disrupt for Karpenter."""
     nodepool_label: LabelKey = _DEFAULT.nodepool_label
     """The label by which a NodePool opts in, with the value `true`."""
     taint_key: LabelKey = _DEFAULT.taint_key
-    """The key of the NoSchedule taint that closes a node."""
+    """The key of the NoSchedule taint that lets a node empty."""
     taint_cooldown_seconds: Count = int(_DEFAULT.taint_cooldown_seconds)
-    """How long a node stays closed before a reopening that is not urgent."""
+    """How long a node stays tainted, unless it is urgently needed."""
     fleet_cooldown_seconds: Count = int(_DEFAULT.fleet_cooldown_seconds)
-    """How long a fleet has no closings after a burst. 0 is off."""
+    """How long no node of a fleet is tainted after a burst. 0 is off."""
     taint_rate: Share = _DEFAULT.taint_rate
-    """The share of a fleet's surplus that one cycle may close; at least one node."""
+    """The share of a fleet's surplus that one cycle may taint; at least one node."""
     spare_capacity_nodes: Count = _DEFAULT.spare_capacity_nodes
-    """Lightly used nodes to keep open in each fleet."""
+    """Lightly used nodes to keep untainted in each fleet."""
     spare_capacity_ratio: Share = _DEFAULT.spare_capacity_ratio
     """The same as a share of the fleet. The larger of the two holds."""
     spare_capacity_threshold: Share = _DEFAULT.spare_capacity_threshold
     """The highest utilisation that counts as lightly used."""
     peak_window_seconds: Count = int(_DEFAULT.peak_window_seconds)
-    """How long a peak of demand keeps nodes open."""
+    """How long a peak of demand keeps nodes untainted."""
     pending_pod_min_age_seconds: Count = int(_DEFAULT.pending_pod_min_age_seconds)
     """Younger pending pods are not seen."""
     pending_pod_max_age_seconds: Positive = int(_DEFAULT.pending_pod_max_age_seconds)
-    """Older pending pods no longer count as demand. They still reopen nodes."""
+    """Older pending pods no longer count as demand. They still untaint nodes."""
     metrics_host: Annotated[str, matching(r"::|0\.0\.0\.0", "`::` or 0.0.0.0")] = (
         _DEFAULT.metrics_host
     )

@@ -70,7 +70,7 @@ class FleetEntry(NodeOptions):
     type: InstanceTypeName
     """The EC2 instance type."""
     weight: Weight
-    """Karpenter launches from the heaviest pool that fits."""
+    """Karpenter launches from the pool of highest weight that fits."""
     node_disk_size: Gibibytes
     """The root volume, in GiB."""
 
@@ -111,7 +111,7 @@ class SinglePool(NodeOptions):
     gpu: bool = False
     """Use the NVIDIA AMI, label and taint."""
     weight: Weight | None = None
-    """Karpenter launches from the heaviest pool that fits."""
+    """Karpenter launches from the pool of highest weight that fits."""
     exclude_regions: tuple[Region, ...] = ()
     """Regions where the pool is left out and its runners are capped at 0."""
     node_disk_size: Gibibytes | None = None
