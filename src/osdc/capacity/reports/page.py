@@ -1,5 +1,6 @@
 """A report as one HTML file that needs no script, font or network."""
 
+import itertools
 from html import escape
 from pathlib import Path
 from string import Template
@@ -17,7 +18,7 @@ _AREA_COLOUR = "#cbd5e1"
 _STYLE = {
     "background": "transparent",
     "font_family": "system-ui, sans-serif",
-    **{f"{text}_font_size": 12 for text in ("label", "major_label", "legend", "title", "no_data")},
+    **{f"{text}_font_size": 12 for text in ("label", "major_label", "title", "no_data")},
     **{f"{guide}_stroke_color": "#e5e7eb" for guide in ("guide", "major_guide")},
     **{f"{guide}_stroke_dasharray": "none" for guide in ("guide", "major_guide")},
     "foreground_subtle": "#e5e7eb",
@@ -68,11 +69,8 @@ def _figure(chart: Chart, place: int) -> str:
         margin=6,
         margin_right=24,
         style=Style(colors=colours, **_STYLE),
-        show_legend=len(chart.series) > 1,
-        legend_at_bottom=True,
-        legend_at_bottom_columns=4 if wide else 2,
+        show_legend=False,
         truncate_label=-1,
-        truncate_legend=-1,
         max_scale=8,
         value_formatter="{:,.10g}".format,
     )
@@ -83,14 +81,18 @@ def _figure(chart: Chart, place: int) -> str:
     for parent in list(svg.iter()):
         parent.tag = parent.tag.rpartition("}")[2]
         parent[:] = [child for child in parent if not child.tag.endswith(("script", "title"))]
-    caption = f"<figcaption>{escape(chart.title)}</figcaption>"
     drawn = ElementTree.tostring(svg, encoding="unicode")
+    keys = zip(chart.series, itertools.cycle(colours)) if len(chart.series) > 1 else ()
+    legend = "".join(
+        f'<span style="--key: {colour}">{escape(name)}</span>' for name, colour in keys
+    )
+    caption = f'<figcaption>{escape(chart.title)}</figcaption><p class="legend">{legend}</p>'
     return f'<figure class="{"wide" if wide else ""}">{caption}{drawn}</figure>'
 
 
 def _lines(chart: Lines, config: Any) -> Any:
     top = max((max(y, default=0) for _, y in chart.series.values()), default=0)
-    graph = pygal.XY(config, height=270, range=(0, top or 1), show_dots=False)
+    graph = pygal.XY(config, height=250, range=(0, top or 1), show_dots=False)
     graph.x_title, graph.y_title = chart.x_label, chart.y_label
     graph.x_value_formatter = config.value_formatter
     for name, (x, y) in chart.series.items():
@@ -101,7 +103,7 @@ def _lines(chart: Lines, config: Any) -> Any:
 
 
 def _bars(chart: Bars, config: Any) -> Any:
-    height = 90 + len(chart.labels) * _PIXELS_A_BAR
+    height = 70 + len(chart.labels) * _PIXELS_A_BAR
     # pygal draws from the bottom up.
     graph = pygal.HorizontalBar(config, height=height, x_title=chart.unit, max_scale=5)
     graph.x_labels = chart.labels[::-1]
