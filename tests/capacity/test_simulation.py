@@ -13,6 +13,7 @@ from osdc.agents.compactor.settings import Settings
 from osdc.capacity.load.kinds import MONDAY, Count, Counts
 from osdc.capacity.simulation import results, workers
 from osdc.capacity.simulation.run import Experiment, simulate
+from osdc.model.karpenter.budgets import Budget
 from tests.support import capacity, projects
 from tests.support.capacity import ROUND, nodes_at, play, with_runners
 
@@ -29,9 +30,9 @@ def east(tmp_path_factory):
 
 
 def compacted(setup, **settings):
-    machines = tuple(replace(machine, compacted=True) for machine in setup.machines)
+    offerings = tuple(replace(offering, compacted=True) for offering in setup.offerings)
     quiet = {"spare_capacity_nodes": 0, "spare_capacity_ratio": 0, "peak_window_seconds": 300}
-    return replace(setup, machines=machines, compactor=Settings(**quiet | settings))
+    return replace(setup, offerings=offerings, compactor=Settings(**quiet | settings))
 
 
 def test_one_job_waits_for_two_nodes_and_its_image_and_pays_until_they_are_gone(east):
@@ -57,10 +58,10 @@ def test_a_second_job_gets_what_the_first_left_behind(east, queued, runner, wait
     assert sorted(results.pooled_waits(outcome.runners.values()).elements()) == sorted([580, wait])
 
 
-def test_a_batch_is_packed_onto_the_heaviest_pool_that_fits(east):
+def test_a_batch_is_packed_onto_the_highest_weight_pool_that_fits(east):
     jobs = [(0, "small", 100)] * 11
     assert play(east, *jobs).fleets["m7i"].launched == 3
-    assert play(replace(east, machines=east.machines[::-1]), *jobs).fleets["m7i"].launched == 1
+    assert play(replace(east, offerings=east.offerings[::-1]), *jobs).fleets["m7i"].launched == 1
 
 
 def test_room_on_a_node_that_is_coming_is_counted(east):
@@ -82,7 +83,7 @@ def test_a_job_fails_if_its_pod_is_not_running_by_the_timeout(east, timeout, fai
 
 
 def test_a_job_that_no_pool_holds_times_out_and_one_that_no_runner_takes_expires(east):
-    no_job_nodes = replace(east, machines=tuple(m for m in east.machines if m.fleet != "m7i"))
+    no_job_nodes = replace(east, offerings=tuple(m for m in east.offerings if m.fleet != "m7i"))
     assert play(no_job_nodes, (0, "small", 10)).runners["small"].timed_out == 1
     assert play(with_runners(east, cap=0), (0, "small", 10)).runners["small"].never_taken == 1
     behind = play(with_runners(east, cap=1), (0, "small", 25 * HOUR), (1, "small", 10))
@@ -91,11 +92,11 @@ def test_a_job_that_no_pool_holds_times_out_and_one_that_no_runner_takes_expires
 
 @pytest.mark.parametrize(("budget", "extra_minutes"), [("100%", 0), ("2", 4), ("1", 10)])
 def test_a_budget_makes_empty_nodes_leave_in_turns(east, budget, extra_minutes):
-    outcome = play(east.with_pools(budgets=(budget,)), *[(0, "large", 1000)] * 5)
+    outcome = play(east.with_pools(budgets=(Budget(budget),)), *[(0, "large", 1000)] * 5)
     assert outcome.fleets["m7i"].node_hours * HOUR == pytest.approx(5 * 1780 + 60 * extra_minutes)
 
 
-@pytest.mark.parametrize("never", [{"budgets": ("0",)}, {"consolidate_after": math.inf}])
+@pytest.mark.parametrize("never", [{"budgets": (Budget("0"),)}, {"consolidate_after": math.inf}])
 def test_a_node_that_never_leaves_is_billed_until_the_last_job(east, never):
     outcome = play(east.with_pools(**never), (0, "small", 10), (9000, "small", 995))
     assert outcome.fleets["m7i"].node_hours * HOUR == pytest.approx(10_000 - 160)
@@ -104,8 +105,8 @@ def test_a_node_that_never_leaves_is_billed_until_the_last_job(east, never):
 def test_drift_takes_idle_nodes_within_the_budget_and_spares_busy_ones(east):
     setup = east.with_pools(consolidate_after=9 * HOUR)
     jobs = [(0, "large", 100)] * 9 + [(0, "large", 2 * HOUR)]
-    at_once = play(setup.with_pools(budgets=("100%",)), *jobs, drift_at=3000)
-    in_turns = play(setup.with_pools(budgets=("20%",)), *jobs, drift_at=3000)
+    at_once = play(setup.with_pools(budgets=(Budget("100%"),)), *jobs, drift_at=3000)
+    in_turns = play(setup.with_pools(budgets=(Budget("20%"),)), *jobs, drift_at=3000)
     assert [nodes_at(at_once, t) for t in (2990, 3130, 7000)] == [11, 2, 2]
     assert [nodes_at(in_turns, t) for t in (2990, 3130, 7000)] == [11, 9, 2]
     assert at_once.runners["large"].finished == 10

@@ -6,6 +6,7 @@ from osdc.model import instances
 from osdc.model.arc import chart
 from osdc.model.karpenter import allocatable, pools
 from osdc.model.karpenter.allocatable import MemoryModel
+from osdc.model.karpenter.budgets import Budget
 from osdc.model.kube import quantities
 from osdc.model.kube.quantities import GI, MI
 from osdc.model.kube.resources import Resources
@@ -36,7 +37,7 @@ def test_a_measured_size_replaces_the_assumed_one():
     [("20%", 1, 1), ("20%", 6, 2), ("20%", 5, 1), ("0%", 9, 0), ("3", 9, 3)],
 )
 def test_budgets_round_up(budget, nodes, allowed):
-    assert pools.budget_allows(budget, nodes) == allowed
+    assert Budget(budget).allows(nodes) == allowed
 
 
 def test_an_offer_is_the_smaller_figure_less_the_daemon_sets(small_project):
@@ -53,7 +54,7 @@ def test_an_offer_is_the_smaller_figure_less_the_daemon_sets(small_project):
         2,
     )
     assert gpu.overhead.pods == cpu.overhead.pods + 1
-    assert (cpu.pool.fleet, cpu.pool.disruptions_allowed(6)) == ("m7i", 2)
+    assert (cpu.pool.fleet, cpu.pool.budgets) == ("m7i", (Budget("20%"),))
     anywhere = PodShape.parse({"tolerations": [{"operator": "Exists"}]})
     assert cpu.why_not(anywhere._replace(requests=cpu.free)) is None
     assert (
@@ -74,11 +75,11 @@ def test_a_pool_launches_only_what_its_requirements_allow():
         "values": ["p4d", "p4de"],
     }
     arm = {"key": "kubernetes.io/arch", "operator": "In", "values": ["arm64"]}
-    (parsed,) = pools.parse_pools([pool(family), node_class])
+    parsed = pools.read([pool(family)], [node_class])["p"]
     assert [i.name for i in parsed.instance_types] == ["p4d.24xlarge", "p4de.24xlarge"]
-    assert (parsed.budgets, parsed.root_volume) == (("10%",), 20 * GI)
-    assert pools.parse_pools([pool(family, arm), node_class])[0].instance_types == ()
-    assert pools.parse_pools([pool(family)]) == []
+    assert (parsed.budgets, parsed.root_volume) == ((Budget("10%"),), 20 * GI)
+    assert pools.read([pool(family, arm)], [node_class])["p"].instance_types == ()
+    assert (parsed.has_class, pools.read([pool(family)], [])["p"].has_class) == (True, False)
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,10 @@ def test_without_the_compactor_karpenter_repacks_cpu_pools_and_leaves_gpu_pools(
     projects.edit(small_project, "clusters.yaml", "enabled: true", "enabled: false")
     with_entry_keys(small_project, "node_compactor: true", "extra_labels: {acme.io/team: 7}")
     pools = {offer.pool.fleet: offer.pool for offer in render(small_project).offerings}
-    assert [(pools[f].consolidation_policy, *pools[f].budgets) for f in ("m7i", "p4d", "r7g")] == [
+    assert [
+        (pools[f].consolidation_policy, *(b.nodes for b in pools[f].budgets))
+        for f in ("m7i", "p4d", "r7g")
+    ] == [
         ("WhenEmptyOrUnderutilized", "20%"),
         ("WhenEmptyOrUnderutilized", "0"),
         ("WhenEmpty", "20%"),

@@ -1,7 +1,6 @@
 """The stand-ins for nodes, on pools and pods that are written by hand. Each test has a fleet."""
 
 import json
-from datetime import UTC, datetime
 
 import pytest
 
@@ -12,7 +11,6 @@ from osdc.model.kube.taints import Taint
 from osdc.modules import objects, pods
 from osdc.modules.nodepools import builders
 from osdc.sandbox import marks
-from osdc.sandbox.stand_ins.karpenter import disruption
 from osdc.sandbox.stand_ins.volumes import VOLUME
 from tests.support import live
 from tests.support.sandbox_fixtures import sandbox_in
@@ -280,21 +278,6 @@ def test_an_empty_node_that_is_marked_do_not_disrupt_stays(client):
 
     client.delete(kinds.NODE_POOL, "reserved-xlarge")
     live.gone(client, kinds.NODE, node)
-
-
-def test_a_budget_counts_only_for_its_reasons_and_in_its_hours():
-    budgets = [
-        {"nodes": "50%"},
-        {"nodes": "1", "reasons": ["Drifted"]},
-        {"nodes": "0", "schedule": "0 9 * * 1-5", "duration": "8h"},
-    ]
-
-    def allowed(reason, hour):
-        monday = datetime(2026, 1, 5, hour, tzinfo=UTC).timestamp()
-        return disruption.allowed({"spec": {"disruption": {"budgets": budgets}}}, reason, 9, monday)
-
-    assert [allowed("Empty", 8), allowed("Drifted", 8)] == [5, 1]
-    assert [allowed("Empty", 9), allowed("Empty", 17)] == [0, 5]
 
 
 def test_the_kubelet_says_why_a_pod_cannot_start(client):

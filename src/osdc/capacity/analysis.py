@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from osdc.capacity.setup import Machine, Runner, Setup
+from osdc.capacity.setup import PricedOffering, Runner, Setup
 from osdc.model.kube.resources import Resources
 from osdc.model.kube.scheduling import PodShape
 
@@ -11,7 +11,7 @@ from osdc.model.kube.scheduling import PodShape
 class Fit(NamedTuple):
     """A node full of one kind of pod."""
 
-    machine: Machine
+    offering: PricedOffering
     pods: int
     binds: str
     """The field of `Resources` that runs out first."""
@@ -21,13 +21,13 @@ class Fit(NamedTuple):
 
     @property
     def usd_per_pod_hour(self) -> float | None:
-        return None if self.machine.price is None else self.machine.price / self.pods
+        return None if self.offering.price is None else self.offering.price / self.pods
 
 
 class Packing(NamedTuple):
     runner: Runner
     fits: list[Fit]
-    """Heaviest pool first."""
+    """Highest weight first."""
     runner_pod: Fit | None
     obstacle: str
     """Why its jobs cannot run, if they cannot."""
@@ -39,12 +39,12 @@ class Packing(NamedTuple):
 
 
 def _fits(setup: Setup, pod: PodShape) -> Iterator[Fit]:
-    for machine in setup.machines_for(pod):
-        pods = pod.requests.copies_in(machine.free)
-        amounts = zip(Resources._fields, pod.requests, machine.free, strict=True)
-        used = {name: need * pods / room for name, need, room in amounts if need}
-        left = machine.free.minus(pod.requests.times(pods))
-        yield Fit(machine, pods, max(used, key=used.__getitem__), left, used)
+    for offering in setup.offerings_for(pod):
+        pods = pod.requests.copies_in(offering.free)
+        amounts = zip(Resources._fields, pod.requests, offering.free, strict=True)
+        used = {name: need * pods / free for name, need, free in amounts if need}
+        left = offering.free.minus(pod.requests.times(pods))
+        yield Fit(offering, pods, max(used, key=used.__getitem__), left, used)
 
 
 def _obstacle(setup: Setup, runner: Runner, fits: list[Fit], runner_pod: Fit | None) -> str:
@@ -52,10 +52,10 @@ def _obstacle(setup: Setup, runner: Runner, fits: list[Fit], runner_pod: Fit | N
         return "it is capped at 0: paused, or excluded in this region"
     if fits:
         return "" if runner_pod else "no pool holds its runner pod"
-    own = [machine for machine in setup.machines if machine.fleet == runner.fleet]
+    own = [offering for offering in setup.offerings if offering.fleet == runner.fleet]
     if not own:
         return f"the cluster has no pool of the fleet {runner.fleet}"
-    largest = max(own, key=lambda machine: machine.free).offer
+    largest = max(own, key=lambda offering: offering.free)
     return f"on {largest.instance.name} its job {largest.why_not(runner.job)}"
 
 

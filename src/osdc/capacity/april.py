@@ -8,6 +8,7 @@ from osdc.capacity.load.files import read_load
 from osdc.capacity.prices import Prices
 from osdc.capacity.simulation.meter import HOUR
 from osdc.capacity.simulation.run import Experiment, Faults
+from osdc.model.karpenter.budgets import Budget
 from osdc.modules import registry
 
 PROJECT = Path(__file__).with_name("scenarios") / "april"
@@ -23,7 +24,7 @@ def _with_live_compactor(broken: Experiment) -> Experiment:
 
 
 def _with_safe_budget(broken: Experiment) -> Experiment:
-    return broken._replace(setup=broken.setup.with_pools(budgets=(_SAFE_BUDGET,)))
+    return broken._replace(setup=broken.setup.with_pools(budgets=(Budget(_SAFE_BUDGET),)))
 
 
 def _with_safe_timeout(broken: Experiment) -> Experiment:

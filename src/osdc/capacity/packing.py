@@ -4,69 +4,81 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from osdc.capacity.setup import Machine, Runner, Setup
+from osdc.capacity.setup import PricedOffering, Runner, Setup
+from osdc.model.karpenter.limits import Usage
 from osdc.model.kube.resources import Resources
 from osdc.model.kube.scheduling import PodShape
 
-Rooms = Counter[tuple[Machine, Resources]]
-"""How many nodes of each machine have so much free."""
+Nodes = Counter[tuple[PricedOffering, Resources]]
+"""How many nodes of each offering have so much free."""
 
 
 class Demand(NamedTuple):
     requests: Resources
     pods: int
-    machines: Sequence[Machine]
-    """Those that can hold such a pod, heaviest first. Not empty."""
+    offerings: Sequence[PricedOffering]
+    """Those that can hold such a pod, as Karpenter tries them."""
 
 
-def launches(demands: Iterable[Demand], coming: Mapping[Machine, int]) -> Counter[Machine]:
-    """Place pods largest first: on a coming node, else on a new one of the heaviest pool."""
-    rooms: Rooms = Counter({(machine, machine.free): n for machine, n in coming.items() if n})
-    new: Counter[Machine] = Counter()
+def launches(
+    demands: Iterable[Demand],
+    coming: Mapping[PricedOffering, int],
+    usage: dict[str, Usage] | None = None,
+) -> Counter[PricedOffering]:
+    """Place pods largest first: on a coming node, else on a new one of the first pool that can.
+
+    Limits hold only if each pool's `usage` is given, to which the launches are then added.
+    """
+    nodes: Nodes = Counter({(offering, offering.free): n for offering, n in coming.items() if n})
+    new: Counter[PricedOffering] = Counter()
     for demand in sorted(demands, key=lambda d: (-d.requests.cpu, -d.requests.memory)):
         left = demand.pods
-        for room in [room for room in rooms if room[0] in demand.machines]:
-            left = _fill(rooms, room, demand.requests, left)
-        if left:
-            machine = demand.machines[0]
-            nodes = -(-left // demand.requests.copies_in(machine.free))
-            new[machine] += nodes
-            rooms[machine, machine.free] += nodes
-            _fill(rooms, (machine, machine.free), demand.requests, left)
+        for alike in [alike for alike in nodes if alike[0] in demand.offerings]:
+            left = _fill(nodes, alike, demand.requests, left)
+        for offering in demand.offerings:
+            if not left:
+                break
+            wanted = -(-left // demand.requests.copies_in(offering.free))
+            if count := wanted if usage is None else offering.launch(usage, wanted):
+                new[offering] += count
+                nodes[offering, offering.free] += count
+                left = _fill(nodes, (offering, offering.free), demand.requests, left)
     return new
 
 
-def _fill(rooms: Rooms, room: tuple[Machine, Resources], requests: Resources, pods: int) -> int:
-    """Put pods on the nodes that have this room, and return how many are left."""
-    machine, free = room
+def _fill(
+    nodes: Nodes, alike: tuple[PricedOffering, Resources], requests: Resources, pods: int
+) -> int:
+    """Put pods on the nodes that are alike, and return how many are left."""
+    offering, free = alike
     each = requests.copies_in(free)
-    while each and pods and rooms[room]:
+    while each and pods and nodes[alike]:
         each = min(each, pods)
-        nodes = min(rooms[room], pods // each)
-        rooms[room] -= nodes
-        rooms[machine, free.minus(requests.times(each))] += nodes
-        pods -= nodes * each
+        filled = min(nodes[alike], pods // each)
+        nodes[alike] -= filled
+        nodes[offering, free.minus(requests.times(each))] += filled
+        pods -= filled * each
     return pods
 
 
 class Peak(NamedTuple):
-    """Every runner at its peak at once."""
+    """Every runner at its peak at once, on the nodes that this takes whatever the pools' limits."""
 
-    nodes: Counter[Machine]
+    nodes: Counter[PricedOffering]
     jobs: dict[str, int]
     """Per runner, what runs: its peak, its cap, or 0 if no pool holds its pods."""
     wanted: dict[str, int]
 
     @property
     def usd_per_hour(self) -> float:
-        return sum(machine.usd_per_hour * nodes for machine, nodes in self.nodes.items())
+        return sum(offering.usd_per_hour * nodes for offering, nodes in self.nodes.items())
 
 
 def at_peak(setup: Setup, peaks: Mapping[str, int]) -> Peak:
     wanted: Counter[Runner] = Counter()
     for label, runner in setup.runners_for(peaks).items():
         wanted[runner] += peaks[label]
-    hosts = {pod: setup.machines_for(pod) for pod in {p for r in wanted for p in (r.job, r.pod)}}
+    hosts = {pod: setup.offerings_for(pod) for pod in {p for r in wanted for p in (r.job, r.pod)}}
     pods: Counter[PodShape] = Counter()
     running = {}
     for runner, peak in wanted.items():

@@ -1,14 +1,15 @@
 """A rendered cluster, cut down to what decides its cost and its waits."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
 from osdc.agents.compactor.settings import Settings as CompactorAgentSettings
 from osdc.capacity.prices import Prices
-from osdc.capacity.warmth import Window
 from osdc.config.project import Project
 from osdc.model import names
+from osdc.model.arc.scale_sets import ScaleSet
+from osdc.model.cron import Window
 from osdc.model.errors import OsdcError
 from osdc.model.findings import FindingsError
 from osdc.model.karpenter.pools import Offering
@@ -25,24 +26,25 @@ from osdc.modules.node_compactor.settings import CompactorSettings
 
 
 @dataclass(frozen=True, eq=False)
-class Machine:
-    """One instance type of one pool."""
-
-    offer: Offering
+class PricedOffering(Offering):
     price: float | None
     compacted: bool
 
-    @cached_property
-    def free(self) -> Resources:
-        return self.offer.free
+    @classmethod
+    def of(cls, offering: Offering, prices: Prices, compacted_label: str) -> "PricedOffering":
+        return cls(
+            **{each.name: getattr(offering, each.name) for each in fields(offering)},
+            price=prices.usd_per_hour.get(offering.instance.name),
+            compacted=offering.pool.own_labels.get(compacted_label) == "true",
+        )
 
     @cached_property
     def allocatable(self) -> Resources:
-        return self.free.plus(self.offer.overhead)
+        return self.free.plus(self.overhead)
 
     @cached_property
     def fleet(self) -> str:
-        return self.offer.pool.fleet
+        return self.pool.fleet
 
     @property
     def usd_per_hour(self) -> float:
@@ -50,7 +52,7 @@ class Machine:
 
     def holds(self, pod: PodShape) -> int:
         """Return how many such pods an empty node takes."""
-        return 0 if self.offer.why_not(pod) else pod.requests.copies_in(self.free)
+        return 0 if self.why_not(pod) else pod.requests.copies_in(self.free)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,8 +70,8 @@ class Runner:
     warm_windows: tuple[Window, ...] = ()
 
     def warm_at(self, timestamp: float) -> int:
-        """Return how many jobs placeholders keep room for."""
-        return max([self.warm, *(window.jobs_at(timestamp) for window in self.warm_windows)])
+        """Return how many jobs placeholders hold capacity for."""
+        return max([self.warm, *(window.replicas_at(timestamp) for window in self.warm_windows)])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,8 +95,8 @@ class Timings:
 class Setup:
     cluster: str
     runners: tuple[Runner, ...]
-    machines: tuple[Machine, ...]
-    """Heaviest pool first."""
+    offerings: tuple[PricedOffering, ...]
+    """As Karpenter tries them."""
     timings: Timings
     compactor: CompactorAgentSettings | None
     price_source: str
@@ -109,20 +111,18 @@ class Setup:
             if (runner := next(filter(None, map(known.get, label.split())), None))
         }
 
-    def machines_for(self, pod: PodShape) -> list[Machine]:
-        return [machine for machine in self.machines if machine.holds(pod)]
+    def offerings_for(self, pod: PodShape) -> list[PricedOffering]:
+        return [offering for offering in self.offerings if offering.holds(pod)]
 
     def with_pools(self, pools: Collection[str] | None = None, **changes: object) -> "Setup":
         """Change fields of the named pools, or of all."""
 
-        def changed(machine: Machine) -> Machine:
-            pool = machine.offer.pool
-            if pools is not None and pool.name not in pools:
-                return machine
-            pool = replace(pool, **changes)  # type: ignore[arg-type]
-            return replace(machine, offer=machine.offer._replace(pool=pool))
+        def changed(offering: PricedOffering) -> PricedOffering:
+            if pools is not None and offering.pool.name not in pools:
+                return offering
+            return replace(offering, pool=replace(offering.pool, **changes))  # type: ignore[arg-type]
 
-        return replace(self, machines=tuple(map(changed, self.machines)))
+        return replace(self, offerings=tuple(map(changed, self.offerings)))
 
 
 def _offered(project: Project) -> dict[str, int]:
@@ -152,16 +152,11 @@ def build(project: Project, cluster_id: str, prices: Prices) -> Setup:
     if not runners:
         raise OsdcError(f"{cluster_id} has no runners; list an arc-runners module for it")
     settings, compactor = cluster.settings(RunnersSettings), cluster.settings(CompactorSettings)
-    compacted = {
-        pool["metadata"]["name"]
-        for pool in bundle.of_kind("NodePool")
-        if pool["metadata"]["labels"].get(compactor.nodepool_label) == "true"
-    }
     return Setup(
         cluster=cluster_id,
         runners=runners,
-        machines=tuple(
-            Machine(o, prices.usd_per_hour.get(o.instance.name), o.pool.name in compacted)
+        offerings=tuple(
+            PricedOffering.of(o, prices, compactor.nodepool_label)
             for o in bundle.offerings
             if o.node.labels.get(names.WORKLOAD_TYPE) != names.BUILDKIT_WORKLOAD
         ),
@@ -180,21 +175,21 @@ def build(project: Project, cluster_id: str, prices: Prices) -> Setup:
 
 def _runners(project: Project, bundle: Bundle) -> tuple[Runner, ...]:
     is_fork = bundle.cluster.settings(ArcSettings).is_fork
-    templates = {
-        scale_set["metadata"]["name"]: scale_set["spec"]["template"]["spec"]
-        for scale_set in bundle.of_kind("AutoscalingRunnerSet")
-    }
+    rendered = map(ScaleSet.of, bundle.of_kind("AutoscalingRunnerSet"))
+    pods = {scale_set.name: scale_set.spec.template.shape for scale_set in rendered}
     return tuple(
         Runner(
             name=scale_set.runner.name,
             label=scale_set.label,
             fleet=scale_set.runner.fleet,
             job=PodShape.parse(job_pod.job_pod(scale_set)["spec"]),
-            pod=PodShape.parse(templates[scale_set.name]),
+            pod=pods[scale_set.name],
             cap=scale_set.max_runners,
             packs=scale_set.scheduler == bin_pack_scheduler.NAME,
             warm=scale_set.proactive if is_fork else scale_set.warm,
-            warm_windows=tuple(Window.of(*window) for window in scale_set.warm_windows),
+            warm_windows=tuple(
+                Window(*w.cron(), w.timezone, jobs) for w, jobs in scale_set.warm_windows
+            ),
         )
         for scale_set in resolve.scale_sets(project, bundle.cluster)
     )

@@ -1,4 +1,4 @@
-"""Where a runner's jobs can run, and what would give them room."""
+"""Where a runner's jobs can run, and what would make them fit."""
 
 import math
 from collections import defaultdict
@@ -31,9 +31,9 @@ class Job(NamedTuple):
     scale_set: ScaleSet
     pod: PodShape
     allowed: list[Offering]
-    """The nodes that it may run on, heaviest pool first."""
+    """The nodes that it may run on, highest weight first."""
     fitting: list[Offering]
-    """Those of them that have the room."""
+    """Those of them that it fits."""
 
     @property
     def runner(self) -> Runner:
@@ -45,23 +45,23 @@ def job_shape(scale_set: ScaleSet) -> PodShape:
     return PodShape.parse({**job_placement(scale_set), "containers": [container]})
 
 
-def fleet_of(offer: Offering) -> str:
+def fleet_of(offering: Offering) -> str:
     """Return the fleet whose jobs alone the node takes, or nothing if it takes any."""
-    return next((taint.value for taint in offer.pool.taints if taint.key == names.FLEET), "")
+    return next((taint.value for taint in offering.pool.taints if taint.key == names.FLEET), "")
 
 
 def place(scale_sets: Iterable[ScaleSet], offerings: Sequence[Offering]) -> list[Job]:
     by_fleet: dict[str, list[int]] = defaultdict(list)
-    for index, offer in enumerate(offerings):
-        by_fleet[fleet_of(offer)].append(index)
+    for index, offering in enumerate(offerings):
+        by_fleet[fleet_of(offering)].append(index)
     jobs = []
     for scale_set in scale_sets:
         pod = job_shape(scale_set)
         near = [
             offerings[index] for index in sorted(by_fleet[scale_set.runner.fleet] + by_fleet[""])
         ]
-        allowed = [offer for offer in near if not scheduling.mismatch(pod, offer.node)]
-        fitting = [offer for offer in allowed if pod.requests.fits_in(offer.free)]
+        allowed = [offering for offering in near if not scheduling.mismatch(pod, offering.node)]
+        fitting = [offering for offering in allowed if pod.requests.fits_in(offering.free)]
         jobs.append(Job(scale_set, pod, allowed, fitting))
     return jobs
 
@@ -72,42 +72,42 @@ def cell(instance: InstanceType) -> Resources:
     return Resources(cpu=instance.vcpu * 1000 // cells, gpu=instance.nvidia_gpus // cells)
 
 
-def kubelet_admits(requests: Resources, offer: Offering) -> bool:
+def kubelet_admits(requests: Resources, offering: Offering) -> bool:
     """Tell whether an empty node's NUMA policy, which no scheduler sees, lets the pod start."""
-    if offer.pool.topology_policy not in STRICT_NUMA or not offer.instance.numa_cells:
+    if offering.pool.topology_policy not in STRICT_NUMA or not offering.instance.numa_cells:
         return True
-    size = cell(offer.instance)
+    size = cell(offering.instance)
     pairs = ((requests.cpu, size.cpu), (requests.gpu, size.gpu))
     spans = {math.ceil(need / per_cell) for need, per_cell in pairs if need and per_cell}
     # `restricted` wants the fewest cells for each resource, and the same ones for all.
-    return spans <= {1} if offer.pool.topology_policy == SINGLE_CELL else len(spans) <= 1
+    return spans <= {1} if offering.pool.topology_policy == SINGLE_CELL else len(spans) <= 1
 
 
-def safe_room(offer: Offering) -> Resources:
+def safely_free(offering: Offering) -> Resources:
     """Return the largest job that the node takes with no finding."""
-    room = offer.free._replace(memory=int(offer.free.memory * (1 - SPARE_MEMORY)))
-    if offer.pool.topology_policy in STRICT_NUMA and offer.instance.numa_cells:
-        size = cell(offer.instance)
-        return room._replace(cpu=min(room.cpu, size.cpu), gpu=min(room.gpu, size.gpu))
-    return room
+    free = offering.free._replace(memory=int(offering.free.memory * (1 - SPARE_MEMORY)))
+    if offering.pool.topology_policy in STRICT_NUMA and offering.instance.numa_cells:
+        size = cell(offering.instance)
+        return free._replace(cpu=min(free.cpu, size.cpu), gpu=min(free.gpu, size.gpu))
+    return free
 
 
-def volume_for(disk: int, offer: Offering) -> int:
+def volume_for(disk: int, offering: Offering) -> int:
     """Return the GiB of root volume that leave a job `disk` bytes, in round figures."""
-    return math.ceil((disk + offer.overhead.disk + 2 * GI) / 0.9 / GI / 10) * 10
+    return math.ceil((disk + offering.overhead.disk + 2 * GI) / 0.9 / GI / 10) * 10
 
 
 def imagine(
     bundle: Bundle,
-    offer: Offering,
+    offering: Offering,
     *,
     instance: InstanceType | None = None,
     daemons: Iterable[PodShape] | None = None,
     memory: MemoryModel | None = None,
 ) -> Offering:
-    """Return what the offer's pool would launch if one thing were different."""
+    """Return what the offering's pool would launch if one thing were different."""
     (changed,) = pools.offerings(
-        [replace(offer.pool, instance_types=(instance or offer.instance,))],
+        [replace(offering.pool, instance_types=(instance or offering.instance,))],
         list(bundle.daemons.values() if daemons is None else daemons),
         memory or bundle.cluster.settings(KarpenterSettings).memory_model,
     )
@@ -129,10 +129,10 @@ def larger_type(
         and instance.nvidia_gpus >= requests.gpu
     ]
     similar.sort(key=lambda i: (i.family != known.family, prices[i.name], "metal" in i.name))
-    plain = like._replace(pool=replace(like.pool, topology_policy="none"))
+    plain = replace(like, pool=replace(like.pool, topology_policy="none"))
     without_disk = requests._replace(disk=0)
     for instance in similar:
-        if without_disk.fits_in(safe_room(imagine(bundle, plain, instance=instance))):
+        if without_disk.fits_in(safely_free(imagine(bundle, plain, instance=instance))):
             return instance
     return None
 
@@ -141,16 +141,18 @@ def other_fleets(job: Job, offerings: Iterable[Offering]) -> list[str]:
     """Return the fleets that would run the job as it is, the smallest node first."""
     named = job.runner.instance
     found = {}
-    for offer in sorted(offerings, key=lambda offer: (offer.instance.gpus, offer.instance.vcpu)):
-        fleet = fleet_of(offer)
+    for offering in sorted(
+        offerings, key=lambda offering: (offering.instance.gpus, offering.instance.vcpu)
+    ):
+        fleet = fleet_of(offering)
         # The job would tolerate the other fleet's taint.
-        taints = tuple(taint for taint in offer.node.taints if taint.key != names.FLEET)
+        taints = tuple(taint for taint in offering.node.taints if taint.key != names.FLEET)
         if (
             fleet not in ("", names.RUNNER_POD_FLEET, job.runner.fleet)
-            and offer.instance.arch == named.arch
-            and (not job.runner.gpu or named.gpu_name in ("", offer.instance.gpu_name))
-            and job.pod.requests.fits_in(safe_room(offer))
-            and not scheduling.mismatch(job.pod, offer.node._replace(taints=taints))
+            and offering.instance.arch == named.arch
+            and (not job.runner.gpu or named.gpu_name in ("", offering.instance.gpu_name))
+            and job.pod.requests.fits_in(safely_free(offering))
+            and not scheduling.mismatch(job.pod, offering.node._replace(taints=taints))
         ):
-            found[fleet] = offer
+            found[fleet] = offering
     return list(found)

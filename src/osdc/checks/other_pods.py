@@ -59,7 +59,7 @@ def workloads_of(bundle: Bundle) -> Iterator[Workload]:
 
 
 def free_base_node(bundle: Bundle) -> NodeShape:
-    """Return a base node with the room that its DaemonSets leave."""
+    """Return a base node with the free capacity that its DaemonSets leave."""
     node = base_node(bundle.cluster)
     overhead = scheduling.daemon_overhead(bundle.daemons.values(), node)
     return node._replace(allocatable=node.allocatable.minus(overhead))

@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from osdc.checks import ignoring
+from osdc.checks.context import ClusterView, Context
 from osdc.checks.rules import RULES
-from osdc.checks.survey import ClusterView, Survey
 from osdc.config.project import Project
 from osdc.model import wording
 from osdc.model.findings import Finding, FindingsError, merge_findings
@@ -60,11 +60,11 @@ def check(project: Project, cluster_ids: Iterable[str] | None = None) -> list[Fi
         cluster.id: ClusterView(project, cluster, errors=project.errors(cluster.id))
         for cluster in project.clusters.values()
     }
-    survey = Survey(project, [*views.values()], [v for i, v in views.items() if i in wanted])
-    unusable = joined(merge_findings([*project.problems, *_render(survey)]))
+    context = Context(project, [*views.values()], [v for i, v in views.items() if i in wanted])
+    unusable = joined(merge_findings([*project.problems, *_render(context)]))
     found: list[Finding] = []
     for rule in RULES:
-        for finding in rule(survey):
+        for finding in rule(context):
             found.append(finding)
             for cluster_id in finding.clusters if finding.severity == "error" else ():
                 views[cluster_id].errors.append(finding)
@@ -89,12 +89,12 @@ def _printable(finding: Finding) -> Finding:
     )
 
 
-def _render(survey: Survey) -> Iterator[Finding]:
+def _render(context: Context) -> Iterator[Finding]:
     """Give each chosen cluster its bundle, or yield why it has none."""
     offline = replace(facts.OFFLINE, run_programs=False)
-    for view in survey.chosen:
+    for view in context.chosen:
         try:
-            view.bundle = rendering.render(survey.project, view.cluster, offline)
+            view.bundle = rendering.render(context.project, view.cluster, offline)
         except FindingsError as error:
             view.errors += error.findings
             yield from (replace(fault, clusters=(view.cluster.id,)) for fault in error.findings)

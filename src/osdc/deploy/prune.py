@@ -7,10 +7,12 @@ from osdc.clients.kube.client import KubeClient
 from osdc.cluster import removal
 from osdc.cluster.inventory import Inventory
 from osdc.cluster.removal import Versioned
+from osdc.cluster.snapshot import Snapshot
 from osdc.diff.pruning import prunable, surplus_of
-from osdc.model import names, progress
+from osdc.model import progress, startup_taints, wording
 from osdc.model.errors import OsdcError
-from osdc.model.kube.manifests import ObjectKey, dig
+from osdc.model.karpenter import pools
+from osdc.model.kube.manifests import ObjectKey
 from osdc.modules.bundle import Bundle
 
 _MASS_COUNT = 5
@@ -33,9 +35,13 @@ def refuse_mass_deletion(inventory: Inventory, bundle: Bundle, modules: Iterable
 def prune(client: KubeClient, inventory: Inventory, bundle: Bundle, modules: Iterable[str]) -> int:
     """Return how many objects were deleted."""
     doomed = {module: prunable(client, inventory, bundle, module) for module in modules}
+    snapshot = Snapshot(client)
     for module in list(doomed):
-        if taint := _still_needed_remover(client, doomed[module]):
-            progress.warn(f"{module} is not pruned yet: pools still set {taint}; deploy them first")
+        if taint := _still_needed(snapshot, doomed[module]):
+            progress.warn(
+                f"{module} is not pruned yet: it clears the startup taint {taint}; "
+                "deploy the pools first"
+            )
             del doomed[module]
     everything = [o for objects in doomed.values() for o in objects]
     for _, key in everything:
@@ -50,19 +56,14 @@ def prune(client: KubeClient, inventory: Inventory, bundle: Bundle, modules: Ite
     return len(everything)
 
 
-def _still_needed_remover(client: KubeClient, doomed: list[Versioned]) -> str | None:
-    """Return a startup taint that would strand every new node if these objects went."""
-    daemons = [
-        client.get(kinds.DAEMON_SET, key.name, key.namespace or "default")
-        for _, key in doomed
-        if key.kind == kinds.DAEMON_SET.name
-    ]
-    cleared = {
-        dig(d, "spec", "template", "metadata", "annotations", names.CLEARS_TAINT) for d in daemons
-    } - {None}
-    pools = client.list_objects(kinds.NODE_POOL) if cleared else []
-    taints = (dig(pool, "spec", "template", "spec", "startupTaints", default=()) for pool in pools)
-    return next((t["key"] for of_pool in taints for t in of_pool if t["key"] in cleared), None)
+def _still_needed(snapshot: Snapshot, doomed: list[Versioned]) -> str:
+    """Name a startup taint that nothing would clear if these objects went, and where it is."""
+    keys = {k._replace(namespace=k.namespace or "default") for _, k in doomed}
+    if not any(key.kind == kinds.DAEMON_SET.name for key in keys):
+        return ""
+    removers, live = startup_taints.removers(snapshot.daemon_sets), pools.read(snapshot.pools, ())
+    stuck = startup_taints.stuck_without(keys, removers, live, snapshot.nodes)
+    return next((f"{key}, which is on {wording.listing(at)}" for key, at in stuck.items()), "")
 
 
 def _hand_over_moved(inventory: Inventory, bundle: Bundle) -> None:

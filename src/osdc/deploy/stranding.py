@@ -1,7 +1,9 @@
 """`check` vouches for the whole project. Deploying a part of it can still take a runner's nodes."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+import msgspec
 import yaml
 
 from osdc.clients.kube import kinds
@@ -9,42 +11,34 @@ from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KindMissing
 from osdc.diff.changes import Change
 from osdc.model import names, wording
+from osdc.model.arc.scale_sets import ScaleSet
 from osdc.model.errors import OsdcError
-from osdc.model.kube.manifests import Manifest, ObjectKey, dig
+from osdc.model.karpenter import pools
+from osdc.model.kube.manifests import Manifest, ObjectKey, by_name, dig
+from osdc.model.kube.pods import Template
+from osdc.model.kube.views import grouped
 from osdc.model.yaml_loader import SafeLoader
 from osdc.modules.bundle import ModuleBundle
 
 _WORLD = (kinds.NODE_POOL, kinds.SCALE_SET, kinds.CONFIG_MAP)
 
 
-def _fleets_needed(scale_set: Manifest, templates: Mapping[str, str]) -> set[str]:
-    runner = dig(scale_set, "spec", "template", "spec", default={})
-    mounted = (
-        templates.get(dig(volume, "configMap", "name"), "") for volume in runner.get("volumes", ())
-    )
-    jobs = [yaml.load(text, SafeLoader) for text in mounted]
-    pods = [runner, *(dig(job, "spec", default={}) for job in jobs)]
-    return {
-        t["value"]
-        for pod in pods
-        for t in pod.get("tolerations", ())
-        if t.get("key") == names.FLEET and "value" in t
-    }
+def _fleets_needed(scale_set: ScaleSet, templates: Mapping[str, str]) -> set[str]:
+    job = yaml.load(templates.get(scale_set.hook_config_map) or "{}", SafeLoader)
+    pods = (scale_set.spec.template, Template.of(job))
+    return {t.value for pod in pods for t in pod.shape.tolerations if t.key == names.FLEET} - {""}
 
 
 def _missing_fleets(objects: Iterable[Manifest]) -> dict[str, set[str]]:
     """Return, per scale set that takes jobs, the fleets that it needs and that have no pool."""
-    fleets, templates, scale_sets = set(), {}, []
-    for found in objects:
-        if found["kind"] == kinds.NODE_POOL.name:
-            fleets.add(dig(found, "spec", "template", "metadata", "labels", names.FLEET))
-        elif found["kind"] == kinds.CONFIG_MAP.name:
-            templates[found["metadata"]["name"]] = dig(
-                found, "data", names.JOB_TEMPLATE_FILE, default=""
-            )
-        elif found["kind"] == kinds.SCALE_SET.name and found["spec"].get("maxRunners") != 0:
-            scale_sets.append(found)
-    return {s["metadata"]["name"]: _fleets_needed(s, templates) - fleets for s in scale_sets}
+    of_kind = defaultdict(list, grouped(objects, lambda found: found["kind"]))
+    fleets = {pool.fleet for pool in pools.read(of_kind[kinds.NODE_POOL.name], ()).values()}
+    templates = {
+        name: dig(found, "data", names.JOB_TEMPLATE_FILE, default="")
+        for name, found in by_name(of_kind[kinds.CONFIG_MAP.name]).items()
+    }
+    scale_sets = map(ScaleSet.of, of_kind[kinds.SCALE_SET.name])
+    return {s.name: _fleets_needed(s, templates) - fleets for s in scale_sets if s.cap != 0}
 
 
 def refuse(
@@ -62,7 +56,7 @@ def refuse(
             for o in client.list_objects(kind, names.RUNNER_NAMESPACE)
         }
         before = _missing_fleets(live.values())
-    except (KindMissing, yaml.YAMLError):
+    except (KindMissing, yaml.YAMLError, msgspec.ValidationError):
         return  # No runner works as it is, or a template is broken and this may mend it.
     for change in changes:
         if change.action == "delete":

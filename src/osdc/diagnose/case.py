@@ -14,11 +14,11 @@ from osdc.config.settings import SettingsT
 from osdc.model import names, startup_taints
 from osdc.model.errors import OsdcError
 from osdc.model.findings import Finding, FindingsError
-from osdc.model.karpenter import pools
+from osdc.model.karpenter import limits, pools
 from osdc.model.karpenter.pools import Offering, Pool
-from osdc.model.kube.manifests import Manifest, being_deleted, by_name, dig
 from osdc.model.kube.nodes import Node
 from osdc.model.kube.scheduling import NodeShape, PodShape
+from osdc.model.kube.workloads import Workload
 from osdc.modules import rendering
 from osdc.modules.arc_runners import resolve
 from osdc.modules.arc_runners.resolve import ScaleSet
@@ -40,7 +40,7 @@ class Case:
         self.faults = project.errors(self.id)
         self.nodes_for: dict[PodShape, list[Node]] = {}
         """Per pod shape, the nodes that are meant for it. Every runner pod has the same."""
-        self.reopened: list[tuple[Node, NodeShape]] = []
+        self.untainted: list[tuple[Node, NodeShape]] = []
         """The nodes that stay, each as it would be without its passing taints."""
 
     def settings(self, model: type[SettingsT]) -> SettingsT:
@@ -63,25 +63,16 @@ class Case:
         return {scale_set.name: scale_set for scale_set in found}
 
     @cached_property
-    def live_pools(self) -> dict[str, Manifest]:
-        return by_name([pool for pool in self.snapshot.pools if not being_deleted(pool)])
-
-    @cached_property
-    def node_classes(self) -> dict[str, Manifest]:
-        return by_name([found for found in self.snapshot.node_classes if not being_deleted(found)])
-
-    @cached_property
     def pools(self) -> dict[str, Pool]:
-        """Return the live pools, heaviest first, even those whose node class is missing."""
-        parsed = [
-            Pool.parse(pool, self.node_classes.get(class_of(pool), {}))
-            for pool in self.live_pools.values()
-        ]
-        return {pool.name: pool for pool in sorted(parsed, key=lambda pool: -pool.weight)}
+        return pools.read(self.snapshot.pools, self.snapshot.node_classes)
+
+    @cached_property
+    def usage(self) -> dict[str, limits.Usage]:
+        return limits.usage(self.snapshot.nodes, self.snapshot.claims)
 
     @cached_property
     def offerings(self) -> list[Offering]:
-        daemons = [PodShape.parse(d["spec"]["template"]["spec"]) for d in self.snapshot.daemon_sets]
+        daemons = [Workload.of(found).spec.template.shape for found in self.snapshot.daemon_sets]
         memory = self.settings(KarpenterSettings).memory_model
         return pools.offerings(self.pools.values(), daemons, memory)
 
@@ -99,24 +90,20 @@ class Case:
         return {metadata["name"] for metadata in listed}
 
     @cached_property
-    def compactor(self) -> Manifest | None:
+    def compactor(self) -> Workload | None:
         return self.snapshot.deployment(scope.NAMESPACE, scope.NAME)
 
     @cached_property
     def compactor_taint(self) -> str:
         return settings.deployed_taint_key(self.compactor)
 
-    def outage(self, deployment: Manifest | None, redeploy: str) -> tuple[str, str]:
+    def outage(self, deployment: Workload | None, redeploy: str) -> tuple[str, str]:
         """Return the state of a controller that does not serve, and the fix."""
         state, fix, _ = outages.explain(deployment, self.snapshot.pods, redeploy)
         return state, fix.replace(outages.CLUSTER, self.id)
 
     def redeploy(self, module: str = "") -> str:
         return f"osdc deploy-module {self.id} {module}" if module else f"osdc deploy {self.id}"
-
-
-def class_of(pool: Manifest) -> str:
-    return str(dig(pool, "spec", "template", "spec", "nodeClassRef", "name", default=""))
 
 
 def guarded(check: Callable[[], Iterable[T]]) -> list[T | Finding]:

@@ -3,19 +3,15 @@
 from collections.abc import Iterator
 
 from osdc.cluster import outages
-from osdc.diagnose.case import Case, class_of
+from osdc.diagnose.case import Case
 from osdc.model.findings import Finding
 from osdc.model.karpenter.claims import NodeClaim
 from osdc.model.karpenter.pools import Offering
 from osdc.model.kube import resources, times
-from osdc.model.kube.manifests import dig
-from osdc.model.kube.resources import Resources
 from osdc.modules.karpenter.module import NAMESPACE as KARPENTER_NAMESPACE
 
 _REGISTRATION_SECONDS = 10 * 60
 _RECENT_SECONDS = 10 * 60
-_LIMITED = {"cpu": "cpu", "memory": "memory", resources.GPU: "gpu", "nodes": "pods"}
-"""Per key of `spec.limits`, the field of `Resources` that counts it. `pods` counts nodes here."""
 
 
 def karpenter_faults(case: Case) -> Iterator[Finding]:
@@ -26,57 +22,39 @@ def karpenter_faults(case: Case) -> Iterator[Finding]:
         yield Finding("karpenter-down", "error", message, fix)
 
 
-def _usage(case: Case, pool: str) -> Resources:
-    """Count as Karpenter does, and ourselves too, since its figures lag behind a launch."""
-    nodes = {n.name: n.status.capacity for n in case.snapshot.nodes if n.pool == pool}
-    coming = [c for c in case.snapshot.claims if c.pool == pool and c.status.node_name not in nodes]
-    capacities = [*nodes.values(), *(claim.status.capacity for claim in coming)]
-    counted = resources.total(map(Resources.parse, capacities))._replace(pods=len(capacities))
-    reported = dig(case.live_pools[pool], "status", "resources", default={})
-    return counted.at_least(Resources.parse({**reported, "pods": reported.get("nodes", 0)}))
-
-
-def _limit_reached(case: Case, offer: Offering) -> Finding | None:
-    pool, instance = offer.pool, offer.instance
-    if not pool.limits:
+def _limit_reached(case: Case, offering: Offering) -> Finding | None:
+    pool = offering.pool
+    # We count too, since Karpenter's own figures lag behind a launch.
+    excess = pool.limits and offering.excess(case.usage[pool.name].at_least(pool.reported_usage))
+    if not excess:
         return None
-    used = _usage(case, pool.name)
-    allowed = Resources.parse({**pool.limits, "pods": pool.limits.get("nodes", 0)})
-    one_more = Resources(
-        instance.vcpu * 1000, offer.estimate.memory, 0, instance.nvidia_gpus, pods=1
+    # A limit that is below one node is not doing its job: no wait will help.
+    never = excess.adds > excess.limit
+    unit = "disk" if excess.key == resources.DISK else excess.key
+    has, adds, limit = (resources.readable(unit, amount) for amount in excess[1:])
+    return Finding(
+        "pool-at-limit",
+        "error" if never else "warning",
+        f"the pool {pool.name} is at its limit: it has {has} of {limit} {excess.key}, "
+        f"and one more {offering.instance.name} adds {adds}",
+        f"raise spec.limits.{excess.key} (kubectl edit nodepool {pool.name}) "
+        f"and the setting behind it, if any{'' if never else '; or wait for jobs to end'}",
+        subject=pool.name,
     )
-    for key, field in _LIMITED.items():
-        has, adds, limit = (getattr(amounts, field) for amounts in (used, one_more, allowed))
-        if key in pool.limits and has + adds > limit:
-            # A limit that is below one node is not doing its job: no wait will help.
-            never = adds > limit
-            has, adds, limit = (resources.readable(field, n) for n in (has, adds, limit))
-            return Finding(
-                "pool-at-limit",
-                "error" if never else "warning",
-                f"the pool {pool.name} is at its limit: it has {has} of {limit} {key}, "
-                f"and one more {instance.name} adds {adds}",
-                f"raise spec.limits.{key} (kubectl edit nodepool {pool.name}) "
-                f"and the setting behind it, if any{'' if never else '; or wait for jobs to end'}",
-                subject=pool.name,
-            )
-    return None
 
 
-def cannot_launch(case: Case, offer: Offering) -> Finding | None:
+def cannot_launch(case: Case, offering: Offering) -> Finding | None:
     """Return what keeps a pool from even trying to launch this node."""
-    name = offer.pool.name
-    manifest = case.live_pools[name]
-    if (node_class := class_of(manifest)) not in case.node_classes:
+    pool = offering.pool
+    name, node_class = pool.name, pool.class_name
+    if not pool.has_class:
         message = f"the pool {name} launches nothing: its EC2NodeClass {node_class} is missing"
         return Finding("node-class-missing", "error", message, case.redeploy(), subject=name)
-    for holder in (case.node_classes[node_class], manifest):
-        for condition in dig(holder, "status", "conditions", default=()):
-            if (condition["type"], condition["status"]) == ("Ready", "False"):
-                message = f"the pool {name} is not ready: {condition.get('message', '')}"
-                fix = f"kubectl describe ec2nodeclass {node_class}"
-                return Finding("pool-not-ready", "error", message, fix, subject=name)
-    return _limit_reached(case, offer)
+    if pool.unready is not None:
+        message = f"the pool {name} is not ready: {pool.unready}"
+        fix = f"kubectl describe ec2nodeclass {node_class}"
+        return Finding("pool-not-ready", "error", message, fix, subject=name)
+    return _limit_reached(case, offering)
 
 
 def coming(case: Case, pools: set[str]) -> list[NodeClaim]:
@@ -86,8 +64,8 @@ def coming(case: Case, pools: set[str]) -> list[NodeClaim]:
         claim
         for claim in case.snapshot.claims
         if claim.pool in pools
-        and not claim.metadata.deletion_timestamp
-        and claim.status.condition("Initialized").status != "True"
+        and not claim.deleting
+        and not claim.status.holds("Initialized")
         and not (claim.status.node_name in nodes and nodes[claim.status.node_name].ready)
     ]
 

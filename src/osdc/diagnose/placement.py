@@ -26,7 +26,7 @@ _LAUNCH_SECONDS = 5 * 60
 _KUBERNETES_TAINTS = "node.kubernetes.io/"
 
 
-class Applicant(NamedTuple):
+class PendingPod(NamedTuple):
     """A pod that waits for a node, or the next one that a template would give."""
 
     name: str
@@ -41,46 +41,46 @@ class Applicant(NamedTuple):
         return next((t.value for t in self.shape.tolerations if t.key == names.FLEET), "")
 
 
-def steps(case: Case, applicant: Applicant) -> Iterator[Step]:
-    if down := _scheduler_outage(case, applicant.scheduler):
+def steps(case: Case, pending: PendingPod) -> Iterator[Step]:
+    if down := _scheduler_outage(case, pending.scheduler):
         yield down
         return
-    if applicant.shape not in case.nodes_for:
-        case.nodes_for[applicant.shape] = _nodes_for(case, applicant.shape)
-    nodes = case.nodes_for[applicant.shape]
-    roomy = [node for node in nodes if _has_room(case, node, applicant.shape)]
-    open_nodes = [
+    if pending.shape not in case.nodes_for:
+        case.nodes_for[pending.shape] = _nodes_for(case, pending.shape)
+    nodes = case.nodes_for[pending.shape]
+    large_enough = [node for node in nodes if _fits(case, node, pending.shape)]
+    schedulable = [
         n
-        for n in roomy
-        if n.ready and not scheduling.mismatch(applicant.shape, case.node_shapes[n.name])
+        for n in large_enough
+        if n.ready and not scheduling.mismatch(pending.shape, case.node_shapes[n.name])
     ]
-    if applicant.pod and (open_nodes or applicant.pod.spec.scheduling_gates):
-        yield _left_by_scheduler(case, applicant.pod, open_nodes)
+    if pending.pod and (schedulable or pending.pod.spec.scheduling_gates):
+        yield _left_by_scheduler(case, pending.pod, schedulable)
         return
-    allowed = [o for o in case.offerings if not scheduling.mismatch(applicant.shape, o.node)]
-    fitting = [offer for offer in allowed if not offer.why_not(applicant.shape)]
+    allowed = [o for o in case.offerings if not scheduling.mismatch(pending.shape, o.node)]
+    fitting = [offering for offering in allowed if not offering.why_not(pending.shape)]
     if not fitting:
-        yield _missing_pool(case, applicant, allowed) or _too_large(case, applicant, allowed)
+        yield _missing_pool(case, pending, allowed) or _too_large(case, pending, allowed)
         return
-    refusals = [launching.cannot_launch(case, offer) for offer in fitting]
-    usable = [offer for offer, refusal in zip(fitting, refusals, strict=True) if not refusal]
-    pools = {offer.pool.name: offer.pool for offer in usable}
+    refusals = [launching.cannot_launch(case, offering) for offering in fitting]
+    usable = [offering for offering, refusal in zip(fitting, refusals, strict=True) if not refusal]
+    pools = {offering.pool.name: offering.pool for offering in usable}
     found = [
         *taint_checks.never_cleared(case, pools.values(), nodes),
         *taint_checks.not_cleared_yet(case, nodes),
     ]
     if not usable:
-        found += _no_launch(case, applicant, list(filter(None, refusals)), open_nodes, roomy)
-    elif applicant.pod and not found:
-        found += _launches(case, applicant.pod, set(pools))
-    elif not open_nodes:
+        found += _no_launch(case, pending, list(filter(None, refusals)), schedulable, large_enough)
+    elif pending.pod and not found:
+        found += _launches(case, pending.pod, set(pools))
+    elif not schedulable:
         found += launching.karpenter_faults(case)
     yield from found
     yield from (f for f in taint_checks.refresh_taints(case, nodes) if f.severity != "note")
     if usable and not found:
         yield (
-            f"{applicant.name} fits {taint_checks.named('pool', list(pools))}; "
-            f"live nodes with room: {len(open_nodes)} of {len(nodes)}"
+            f"{pending.name} fits {taint_checks.named('pool', list(pools))}; "
+            f"live nodes that it fits now: {len(schedulable)} of {len(nodes)}"
         )
 
 
@@ -96,27 +96,27 @@ def _scheduler_outage(case: Case, scheduler: str) -> Finding | None:
 
 
 def _nodes_for(case: Case, pod: PodShape) -> list[Node]:
-    """Return the nodes that are meant for the pod, whatever closes them for now."""
-    if not case.reopened:
-        case.reopened = [(n, _reopened(case, n)) for n in case.snapshot.nodes if not n.leaving]
-    return [node for node, shape in case.reopened if not scheduling.mismatch(pod, shape)]
+    """Return the nodes that are meant for the pod, whatever taints them for now."""
+    if not case.untainted:
+        case.untainted = [(n, _untainted(case, n)) for n in case.snapshot.nodes if not n.leaving]
+    return [node for node, shape in case.untainted if not scheduling.mismatch(pod, shape)]
 
 
-def _reopened(case: Case, node: Node) -> NodeShape:
-    shape, closings = case.node_shapes[node.name], _closings(case, node)
+def _untainted(case: Case, node: Node) -> NodeShape:
+    shape, added = case.node_shapes[node.name], _added_taints(case, node)
     starting = startup_taints.of_node(node, case.pools.get(node.pool))
     lasting = tuple(
         taint
         for taint in shape.taints
-        if taint not in closings
+        if taint not in added
         and taint.key not in starting
         and not taint.key.startswith(_KUBERNETES_TAINTS)
     )
     return shape._replace(taints=lasting)
 
 
-def _closings(case: Case, node: Node) -> list[Taint]:
-    """Return the taints that someone has closed the node with, as opposed to its pool's own."""
+def _added_taints(case: Case, node: Node) -> list[Taint]:
+    """Return the taints that someone has put on the node, as opposed to its pool's own."""
     pool = case.pools.get(node.pool)
     known = (names.REFRESH_TAINT, case.compactor_taint, scheduling.CORDON.key)
     own = {*startup_taints.of_node(node, pool), *(t.key for t in (pool.taints if pool else ()))}
@@ -128,19 +128,19 @@ def _closings(case: Case, node: Node) -> list[Taint]:
     ]
 
 
-def _has_room(case: Case, node: Node, pod: PodShape) -> bool:
+def _fits(case: Case, node: Node, pod: PodShape) -> bool:
     free = case.node_shapes[node.name].allocatable.minus(case.snapshot.used(node.name))
     return pod.requests.fits_in(free)
 
 
-def _left_by_scheduler(case: Case, pod: Pod, open_nodes: list[Node]) -> Finding:
+def _left_by_scheduler(case: Case, pod: Pod, schedulable: list[Node]) -> Finding:
     if gates := [gate.name for gate in pod.spec.scheduling_gates]:
         message = f"the pod {pod.name} waits for {taint_checks.named('scheduling gate', gates)}"
         return Finding("pod-gated", "warning", message, "see to whatever added the gate")
     age, verdict = pod.metadata.age(case.now), pod.status.condition("PodScheduled")
     message = (
         f"the pod {pod.name} has waited {times.readable_duration(age)}, "
-        f"and {open_nodes[0].name} has room for it"
+        f"and {schedulable[0].name} has free capacity for it"
     )
     if age < _SCHEDULER_SECONDS:
         return Finding("pod-being-scheduled", "note", message)
@@ -153,63 +153,63 @@ def _left_by_scheduler(case: Case, pod: Pod, open_nodes: list[Node]) -> Finding:
     return Finding("scheduler-down", "error", message, fix)
 
 
-def _missing_pool(case: Case, applicant: Applicant, allowed: list[Offering]) -> Finding | None:
+def _missing_pool(case: Case, pending: PendingPod, allowed: list[Offering]) -> Finding | None:
     """Blame a pool that the project defines and is not live as such, or the lack of any."""
-    live = {(offer.pool.name, offer.instance.name) for offer in allowed}
+    live = {(offering.pool.name, offering.instance.name) for offering in allowed}
     bundle = case.bundle
-    for offer in bundle.offerings if bundle else ():
-        name = offer.pool.name
+    for offering in bundle.offerings if bundle else ():
+        name = offering.pool.name
         if (
             bundle
-            and (name, offer.instance.name) not in live
-            and not offer.why_not(applicant.shape)
+            and (name, offering.instance.name) not in live
+            and not offering.why_not(pending.shape)
         ):
-            key = next(k for k in bundle.origins if (k.kind, k.name) == ("NodePool", name))
+            key = bundle.key_of_pool(name)
             module = next(module.name for module in bundle.modules if key in module.origins)
             message = (
-                f"{applicant.name} needs the pool {name} of the fleet {offer.pool.fleet}, "
-                f"which {_how_it_differs(case, applicant, offer)}"
+                f"{pending.name} needs the pool {name} of the fleet {offering.pool.fleet}, "
+                f"which {_how_it_differs(case, pending, offering)}"
             )
             fix = case.redeploy(module)
             return Finding("pool-missing", "error", message, fix, bundle.origins[key], subject=name)
     if allowed:
         return None
-    fleet = applicant.fleet
-    message = f"no pool takes {applicant.name}"
-    if own := [offer for offer in case.offerings if offer.pool.fleet == fleet]:
-        barred = scheduling.mismatch(applicant.shape, own[0].node)
+    fleet = pending.fleet
+    message = f"no pool takes {pending.name}"
+    if own := [offering for offering in case.offerings if offering.pool.fleet == fleet]:
+        barred = scheduling.mismatch(pending.shape, own[0].node)
         message += f": on the pool {own[0].pool.name} it {barred}"
     elif fleet:
         message += f": the fleet {fleet} has no NodePool"
-    elif applicant.pod:
-        message += f": {applicant.pod.status.condition('PodScheduled').message}"
+    elif pending.pod:
+        message += f": {pending.pod.status.condition('PodScheduled').message}"
     fix = f"define a pool for it under modules/nodepools/defs/, then `{case.redeploy()}`"
-    return Finding("pool-missing", "error", message.removesuffix(": "), fix, _origin(applicant))
+    return Finding("pool-missing", "error", message.removesuffix(": "), fix, _origin(pending))
 
 
-def _how_it_differs(case: Case, applicant: Applicant, defined: Offering) -> str:
+def _how_it_differs(case: Case, pending: PendingPod, defined: Offering) -> str:
     name, instance = defined.pool.name, defined.instance.name
     if name not in case.pools:
         return "is defined but missing from the cluster"
-    for offer in case.offerings:
-        if (offer.pool.name, offer.instance.name) == (name, instance):
-            barred = scheduling.mismatch(applicant.shape, offer.node)
+    for offering in case.offerings:
+        if (offering.pool.name, offering.instance.name) == (name, instance):
+            barred = scheduling.mismatch(pending.shape, offering.node)
             return f"differs from its definition: the pod {barred}"
     return f"differs from its definition: it launches no {instance}"
 
 
-def _origin(applicant: Applicant, key: str = "instance_type") -> Origin | None:
-    return applicant.definition.origin(key) if applicant.definition else None
+def _origin(pending: PendingPod, key: str = "instance_type") -> Origin | None:
+    return pending.definition.origin(key) if pending.definition else None
 
 
-def _too_large(case: Case, applicant: Applicant, allowed: list[Offering]) -> Finding:
-    def lacks(offer: Offering) -> list[Shortage]:
-        return scheduling.shortages(applicant.shape.requests, offer.free)
+def _too_large(case: Case, pending: PendingPod, allowed: list[Offering]) -> Finding:
+    def lacks(offering: Offering) -> list[Shortage]:
+        return scheduling.shortages(pending.shape.requests, offering.free)
 
-    nearest = max(allowed, key=lambda offer: min(s.free / s.needed for s in lacks(offer)))
+    nearest = max(allowed, key=lambda offering: min(s.free / s.needed for s in lacks(offering)))
     worst = min(lacks(nearest), key=lambda shortage: shortage.free / shortage.needed)
     message = (
-        f"{applicant.name} is too large for every pool that would take it; on the nearest, "
+        f"{pending.name} is too large for every pool that would take it; on the nearest, "
         f"{nearest.pool.name} ({nearest.instance.name}), it "
         + ", and it ".join(map(str, lacks(nearest)))
     )
@@ -222,37 +222,37 @@ def _too_large(case: Case, applicant: Applicant, allowed: list[Offering]) -> Fin
         f"lower {key} to {whole} or less, or give the fleet {nearest.pool.fleet} a larger node; "
         f"then `{case.redeploy()}`"
     )
-    return Finding("job-too-large", "error", message, fix, _origin(applicant, key))
+    return Finding("job-too-large", "error", message, fix, _origin(pending, key))
 
 
 def _no_launch(
     case: Case,
-    applicant: Applicant,
+    pending: PendingPod,
     refusals: list[Finding],
-    open_nodes: list[Node],
-    roomy: list[Node],
+    schedulable: list[Node],
+    large_enough: list[Node],
 ) -> Iterator[Finding]:
-    """No pool can add a node, so the nodes that are merely closed now matter."""
-    closed: dict[str, list[str]] = {}
-    for node in () if open_nodes else roomy:
-        for taint in _closings(case, node):
-            if first_untolerated([taint], applicant.shape.tolerations):
-                closed.setdefault(taint.key, []).append(node.name)
-    for key, nodes in closed.items():
+    """No pool can add a node, so the nodes that are merely tainted now matter."""
+    tainted: dict[str, list[str]] = {}
+    for node in () if schedulable else large_enough:
+        for taint in _added_taints(case, node):
+            if first_untolerated([taint], pending.shape.tolerations):
+                tainted.setdefault(taint.key, []).append(node.name)
+    for key, nodes in tainted.items():
         fix = {
             names.REFRESH_TAINT: f"osdc untaint-nodes {case.id}",
             scheduling.CORDON.key: f"kubectl uncordon {' '.join(nodes)}",
-            case.compactor_taint: f"the compactor should reopen them; see osdc doctor {case.id}",
+            case.compactor_taint: f"the compactor should untaint them; see osdc doctor {case.id}",
         }.get(key, f"kubectl taint nodes {' '.join(nodes)} {key}-")
         message = (
-            f"{applicant.name} would fit {taint_checks.named('node', nodes)} "
+            f"{pending.name} would fit {taint_checks.named('node', nodes)} "
             f"but for the taint {key}, and no pool can launch another"
         )
         yield Finding("nodes-closed", "error", message, fix)
     for refusal in dict.fromkeys(refusals):
         # A limit that nothing waits on yet is doing its job.
-        if refusal.rule == "pool-at-limit" and (applicant.pod or open_nodes):
-            yield replace(refusal, severity="error" if applicant.pod else "note")
+        if refusal.rule == "pool-at-limit" and (pending.pod or schedulable):
+            yield replace(refusal, severity="error" if pending.pod else "note")
         else:
             yield refusal
 

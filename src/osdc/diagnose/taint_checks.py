@@ -34,14 +34,11 @@ def _restoring(case: Case, taint: str) -> str:
 def never_cleared(case: Case, pools: Iterable[Pool], nodes: Iterable[Node]) -> Iterator[Finding]:
     """Find startup taints, on pools and on nodes, that no DaemonSet can clear."""
     places: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    carriers = [("pool", startup_taints.of_pool(p), startup_taints.new_node(p)) for p in pools]
-    for node in nodes:
-        if keys := startup_taints.of_node(node, case.pools.get(node.pool)):
-            carriers.append(("node", keys, node.shape))
-    for noun, keys, shape in carriers:
-        for key in keys:
-            if shape and (cause := startup_taints.why_never_cleared(key, shape, case.removers)):
-                places[key, cause][noun].append(shape.name)
+    for stuck in (
+        *startup_taints.stuck_on_pools(pools, case.removers),
+        *startup_taints.stuck_on_nodes(nodes, case.pools, case.removers),
+    ):
+        places[stuck.taint, str(stuck.cause)][stuck.noun].append(stuck.name)
     for (key, cause), found in places.items():
         where = " and ".join(named(noun, of_noun) for noun, of_noun in found.items())
         message = f"the startup taint {key} is on {where}, and {cause}; no job can start there"
@@ -52,9 +49,9 @@ def not_cleared_yet(case: Case, nodes: Iterable[Node]) -> Iterator[Finding]:
     """Find nodes whose remover exists, but has failed or takes too long."""
     stuck: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for node in nodes:
-        for key in () if node.leaving else startup_taints.of_node(node, case.pools.get(node.pool)):
-            if startup_taints.why_never_cleared(key, node.shape, case.removers):
-                continue
+        keys = () if node.leaving else startup_taints.of_node(node, case.pools.get(node.pool))
+        hopeless = startup_taints.never_cleared(node.shape, keys, case.removers) if keys else {}
+        for key in (key for key in keys if key not in hopeless):
             owners = {remover.key.name for remover in case.removers if remover.handles(key)}
             pods = case.snapshot.pods_on(node.name)
             pod = next((pod for pod in pods if pod.metadata.owner("DaemonSet") in owners), None)

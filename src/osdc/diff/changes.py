@@ -9,7 +9,7 @@ from osdc.diff import effects, fields, own_code
 from osdc.diff.effects import Effect
 from osdc.diff.fields import FieldChange
 from osdc.diff.pruning import NEVER_PRUNED
-from osdc.model.kube.manifests import Manifest, ObjectKey, dig
+from osdc.model.kube.manifests import Manifest, ObjectKey
 from osdc.modules import facts, objects
 from osdc.modules.actions import HelmRelease, Script, TofuRoot
 from osdc.modules.bundle import Bundle, ModuleBundle
@@ -59,27 +59,18 @@ class Change:
 def _pools_behind(key: ObjectKey, bundle: Bundle) -> tuple[PoolImpact, ...]:
     if key.kind == "NodePool":
         return (PoolImpact(key.name),)
-    return tuple(
-        PoolImpact(pool["metadata"]["name"])
-        for pool in bundle.of_kind("NodePool")
-        if dig(pool, "spec", "template", "spec", "nodeClassRef", "name") == key.name
-    )
+    return tuple(PoolImpact(p.name) for p in bundle.pools.values() if p.class_name == key.name)
 
 
 def _pools_by_alias(bundle: Bundle) -> tuple[PoolImpact, ...]:
     """An AMI alias resolves by the cluster's version, so these drift with no edit of their own."""
-    return tuple(
-        pool
-        for node_class in bundle.of_kind("EC2NodeClass")
-        if any("alias" in term for term in dig(node_class, "spec", "amiSelectorTerms", default=()))
-        for pool in _pools_behind(ObjectKey.of(node_class), bundle)
-    )
+    return tuple(PoolImpact(pool.name) for pool in bundle.pools.values() if pool.ami_alias)
 
 
 def update(
     before: Manifest, after: Manifest, bundle: Bundle, *, is_live: bool = False
 ) -> Change | None:
-    """A live value against a placeholder is no change that we know of."""
+    """A live value against an unknown one is no change that we know of."""
     changed = tuple(
         field
         for field in fields.changed_fields(before, after)

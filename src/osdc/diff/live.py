@@ -43,7 +43,9 @@ def live_changes(target: Target, bundle: Bundle) -> list[Change]:
     """Return what a whole deploy would change. Writes nothing."""
     bundle = target.complete(bundle)
     inventory = Inventory.read(target.client)
-    found = object_changes(target.client, bundle, bundle.modules, inventory, LiveMetadata(target.client))
+    found = object_changes(
+        target.client, bundle, bundle.modules, inventory, LiveMetadata(target.client)
+    )
     return found + (list(release_changes(bundle.modules, inventory)) if target.has_cloud else [])
 
 

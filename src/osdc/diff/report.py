@@ -135,14 +135,14 @@ def as_markdown(cluster_id: str, changes: Sequence[Change], *, recycles: bool = 
         return heading + "No changes."
     counts, *phrases = _summary(changes, recycles=recycles)
     rows: list[str] = []
-    room = _MARKDOWN_CHARACTERS
+    left = _MARKDOWN_CHARACTERS
     for change in sorted(
         changes, key=lambda change: (change.effect == "none", change.action == "create")
     ):
         fields = "<br>".join(map(_code, _fields(change)))
         row = f"| {change.action} | {_code(change.key)} | {fields} | {_effect(change)} |"
-        room -= len(row) + 1
-        if room < 0:
+        left -= len(row) + 1
+        if left < 0:
             rows.append(f"| | and {len(changes) - len(rows)} more | | |")
             break
         rows.append(row)

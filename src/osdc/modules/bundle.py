@@ -9,6 +9,7 @@ from osdc.model import wording
 from osdc.model.errors import OsdcError
 from osdc.model.findings import Origin
 from osdc.model.karpenter import pools
+from osdc.model.karpenter.pools import Offering, Pool
 from osdc.model.kube.manifests import Manifest, ObjectKey
 from osdc.model.kube.scheduling import PodShape
 from osdc.modules.actions import Action, Objects
@@ -69,7 +70,15 @@ class Bundle:
         }
 
     @cached_property
-    def offerings(self) -> list[pools.Offering]:
-        """Return every node that the cluster can launch, heaviest pool first."""
+    def pools(self) -> dict[str, Pool]:
+        return pools.read(self.of_kind("NodePool"), self.of_kind("EC2NodeClass"))
+
+    @cached_property
+    def offerings(self) -> list[Offering]:
+        """Return every node that the cluster can launch, as Karpenter tries them."""
         memory = self.cluster.settings(KarpenterSettings).memory_model
-        return pools.offerings(pools.parse_pools(self.objects), list(self.daemons.values()), memory)
+        usable = (pool for pool in self.pools.values() if pool.has_class)
+        return pools.offerings(usable, list(self.daemons.values()), memory)
+
+    def key_of_pool(self, name: str) -> ObjectKey:
+        return next(key for key in self.origins if (key.kind, key.name) == ("NodePool", name))

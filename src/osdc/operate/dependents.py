@@ -8,8 +8,9 @@ from osdc.cluster.snapshot import Snapshot
 from osdc.config import schema
 from osdc.config.project import Cluster, Project
 from osdc.model import names, startup_taints, wording
-from osdc.model.karpenter.pools import Pool
-from osdc.model.kube.manifests import ObjectKey, by_name, dig
+from osdc.model.karpenter import pools
+from osdc.model.kube.manifests import ObjectKey, dig
+from osdc.model.kube.selectors import Requirement
 from osdc.modules import registry
 from osdc.modules.arc_runners import resolve
 from osdc.modules.declaration import Module
@@ -40,7 +41,7 @@ class Dependents:
         self._snapshot = snapshot
         self._module = module
         self._doomed = doomed
-        self._pools = {pool["metadata"]["name"]: Pool.parse(pool, {}) for pool in snapshot.pools}
+        self._pools = pools.read(snapshot.pools, ())
         gone = self._doomed_names(kinds.NODE_POOL.name)
         self._staying_pools = [pool for name, pool in self._pools.items() if name not in gone]
 
@@ -74,33 +75,26 @@ class Dependents:
 
     def _taints(self) -> Iterator[str]:
         removers = startup_taints.removers(self._snapshot.daemon_sets)
-        going = [remover for remover in removers if remover.key in self._doomed]
-        staying = [remover for remover in removers if remover.key not in self._doomed]
-        carriers: dict[str, list[str]] = {}
-        for pool in self._staying_pools:
-            for taint in startup_taints.of_pool(pool):
-                carriers.setdefault(taint, []).append(f"the pool {pool.name}")
-        for node in self._snapshot.nodes if going else ():
-            for taint in startup_taints.of_node(node, self._pools.get(node.pool)):
-                carriers.setdefault(taint, []).append(f"the node {node.name}")
-        for taint, places in carriers.items():
-            if any(r.handles(taint) for r in going) and not any(r.handles(taint) for r in staying):
-                yield (
-                    f"it clears the startup taint {taint}, which is on {wording.listing(places)}; "
-                    f"take it off `modules` and run `osdc deploy {self._cluster.id}` first"
-                )
+        nodes = self._snapshot.nodes if any(r.key in self._doomed for r in removers) else []
+        stuck = startup_taints.stuck_without(self._doomed, removers, self._pools, nodes)
+        for taint, places in stuck.items():
+            yield (
+                f"it clears the startup taint {taint}, which is on {wording.listing(places)}; "
+                f"take it off `modules` and run `osdc deploy {self._cluster.id}` first"
+            )
 
     def _jobs(self) -> Iterator[str]:
         """Find scale sets that would go on taking jobs which could never start."""
         gone = self._doomed_names(kinds.SCALE_SET.name)
-        live = {n: s for n, s in by_name(self._snapshot.scale_sets).items() if n not in gone}
+        live = {n: s for n, s in self._snapshot.scale_sets_by_name.items() if n not in gone}
         fleets = {s.name: s.runner.fleet for s in resolve.scale_sets(self._project, self._cluster)}
         lost = {p.fleet for p in self._pools.values()} - {p.fleet for p in self._staying_pools}
+        lost_labels = {Requirement(names.FLEET, "In", (fleet,)) for fleet in lost}
         stranded = [
             name
             for name, scale_set in live.items()
             if fleets.get(name) in lost
-            or dig(scale_set, "spec", "template", "spec", "nodeSelector", names.FLEET) in lost
+            or any(need in lost_labels for need in scale_set.spec.template.shape.selector)
         ]
         if stranded:
             yield (

@@ -11,19 +11,20 @@ from osdc.config.project import Cluster, Project
 from osdc.config.yaml_edits import Editor
 from osdc.model import instances
 from osdc.model.instances import InstanceType
+from osdc.model.karpenter.pools import precedence
 from osdc.modules.arc_runners.definitions import RunnerFile
 from osdc.modules.nodepools import resolve
 from osdc.modules.nodepools.definitions import FleetEntry
 from osdc.modules.nodepools.resolve import PoolSpec
 
-_HEAVIEST = 100
+_HIGHEST_WEIGHT = 100
 _WEIGHT_STEP = 10
 _DISK_STEP_GIB = 50
 _LARGEST_DISK_GIB = 16_384
 _ANY_SIZE_POLICIES = {"none", "best-effort"}
 
 Order = tuple[str, ...]
-"""Instance types, heaviest first."""
+"""Instance types, highest weight first."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ class Ladder:
     """The `instances` of one fleet."""
 
     pools: tuple[PoolSpec, ...]
-    """Heaviest first."""
+    """Highest weight first."""
     new_sizes: tuple[InstanceType, ...]
 
     @property
@@ -56,8 +57,8 @@ class Ladder:
 
     def weights(self, order: Order) -> dict[str, int]:
         written = sorted({pool.entry.weight or 0 for pool in self.pools}, reverse=True)
-        step = min(_WEIGHT_STEP, _HEAVIEST // len(order))
-        spaced = [_HEAVIEST - step * rank for rank in range(len(order))]
+        step = min(_WEIGHT_STEP, _HIGHEST_WEIGHT // len(order))
+        spaced = [_HIGHEST_WEIGHT - step * rank for rank in range(len(order))]
         return dict(zip(order, written if len(written) == len(order) else spaced, strict=True))
 
     def edit(self, editor: Editor, order: Order) -> None:
@@ -110,7 +111,9 @@ def ladders(project: Project, cluster: Cluster, prices: Prices) -> list[Ladder]:
     """Return the fleets that are ours to change."""
     return [
         Ladder(
-            tuple(sorted(pools, key=lambda pool: (-(pool.entry.weight or 0), pool.name))),
+            tuple(
+                sorted(pools, key=lambda p: precedence(p.name, p.entry.weight or 0), reverse=True)
+            ),
             tuple(_new_sizes(project, pools, prices)),
         )
         for pools in _fleets(project, cluster).values()
@@ -130,14 +133,14 @@ def _new_sizes(
     families = {pool.instance.family for pool in pools}
     # A second type of one size would rename the first one's pool, and so replace its nodes.
     sizes = {pool.instance.size for pool in pools}
-    barred = _would_close_runners(project, pools[0])
+    barred = _would_exclude_runners(project, pools[0])
     for size in sorted(instances.catalogue().values(), key=lambda i: (i.vcpu, i.name)):
         fitting = size.family in families and size.size not in sizes and "metal" not in size.size
         if fitting and size.name in prices.usd_per_hour and size.name not in barred:
             yield size
 
 
-def _would_close_runners(project: Project, pool: PoolSpec) -> set[str]:
+def _would_exclude_runners(project: Project, pool: PoolSpec) -> set[str]:
     """A runner is capped at 0 wherever any fleet that lists its `instance_type` is excluded."""
     regions = set(pool.group.exclude_regions)
     excluded: dict[str, set[str]] = defaultdict(set)

@@ -13,7 +13,7 @@ from osdc.capacity import packing
 from osdc.capacity.load.kinds import Load
 from osdc.capacity.optimizer.ladders import Ladder, Order
 from osdc.capacity.optimizer.shortlist import shortlist
-from osdc.capacity.setup import Machine, Setup
+from osdc.capacity.setup import PricedOffering, Setup
 from osdc.capacity.simulation import results
 from osdc.capacity.simulation.meter import Outcome
 from osdc.model import names
@@ -71,10 +71,10 @@ class Search:
 
     def __post_init__(self) -> None:
         self._peaks = self.load.peaks()
-        self._machines: dict[str, dict[str, Machine]] = defaultdict(dict)
-        for machine in self.widened.machines:
-            if names.RUNNER_CLASS not in machine.offer.node.labels:
-                self._machines[machine.fleet][machine.offer.instance.name] = machine
+        self._offerings: dict[str, dict[str, PricedOffering]] = defaultdict(dict)
+        for offering in self.widened.offerings:
+            if names.RUNNER_CLASS not in offering.node.labels:
+                self._offerings[offering.fleet][offering.instance.name] = offering
 
     def run(self) -> list[Choice]:
         """Return what to propose, the best first."""
@@ -106,26 +106,26 @@ class Search:
                 pods[pod] += self._today.peak.jobs.get(runner.name, 0)
         lists = {}
         for ladder in self.ladders:
-            machines = self._machines[ladder.fleet]
+            offerings = self._offerings[ladder.fleet]
             own = {
-                p: n for p, n in pods.items() if n and any(m.holds(p) for m in machines.values())
+                p: n for p, n in pods.items() if n and any(m.holds(p) for m in offerings.values())
             }
-            lists[ladder] = shortlist(ladder, machines, Counter(own), ORDERS_PER_FLEET)
+            lists[ladder] = shortlist(ladder, offerings, Counter(own), ORDERS_PER_FLEET)
         return lists
 
     def _fleets_by_delay_key(self, trial: Trial) -> dict[str, set[str]]:
         """Put each fleet under the setting of the pool that costs most at its peak."""
         dearest_last = sorted(trial.peak.nodes.items(), key=lambda n: n[0].usd_per_hour * n[1])
-        keys = {m.fleet: self.delay_keys.get(m.offer.pool.name) for m, _ in dearest_last}
+        keys = {m.fleet: self.delay_keys.get(m.pool.name) for m, _ in dearest_last}
         return {key: {f for f in keys if keys[f] == key} for key in keys.values() if key}
 
     def _setup(self, choice: Choice) -> Setup:
-        machines = list(self.widened.machines)
+        offerings = list(self.widened.offerings)
         for ladder in self.ladders:
-            own = self._machines[ladder.fleet]
-            machines = [machine for machine in machines if machine not in own.values()]
-            machines += [own[name] for name in choice.orders.get(ladder, ladder.order)]
-        setup = replace(self.widened, machines=tuple(machines))
+            own = self._offerings[ladder.fleet]
+            offerings = [offering for offering in offerings if offering not in own.values()]
+            offerings += [own[name] for name in choice.orders.get(ladder, ladder.order)]
+        setup = replace(self.widened, offerings=tuple(offerings))
         for key, delay in choice.delays.items():
             pools = {pool for pool, its_key in self.delay_keys.items() if its_key == key}
             setup = setup.with_pools(pools, consolidate_after=times.parse_duration(delay))

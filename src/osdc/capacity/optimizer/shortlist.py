@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from osdc.capacity import packing
 from osdc.capacity.optimizer.ladders import Ladder, Order
-from osdc.capacity.setup import Machine
+from osdc.capacity.setup import PricedOffering
 from osdc.model.kube.scheduling import PodShape
 
 _MOST_PROMOTED = 3
@@ -21,14 +21,14 @@ class Candidate(NamedTuple):
 
 
 def shortlist(
-    ladder: Ladder, machines: Mapping[str, Machine], pods: Counter[PodShape], most: int
+    ladder: Ladder, offerings: Mapping[str, PricedOffering], pods: Counter[PodShape], most: int
 ) -> list[Order]:
-    """Return new orders for the fleet's `pods` at their peak. `machines` is by instance type.
+    """Return new orders for the fleet's `pods` at their peak. `offerings` is by instance type.
 
     Large nodes are cheaper when full, and small ones easier to fill, so the list has the
     cheapest order at each degree of crowding before any other.
     """
-    holds = {name: {pod: m.holds(pod) for pod in pods} for name, m in machines.items()}
+    holds = {name: {pod: m.holds(pod) for pod in pods} for name, m in offerings.items()}
     placed = {pod for pod in pods if any(holds[name][pod] for name in ladder.order)}
     if not placed:
         return []
@@ -47,7 +47,7 @@ def shortlist(
         use = tuple(names[0] for names in hosts.values())
         if use not in by_use:
             demands = [
-                packing.Demand(pod.requests, pods[pod], [machines[name] for name in names])
+                packing.Demand(pod.requests, pods[pod], [offerings[name] for name in names])
                 for pod, names in hosts.items()
             ]
             cost = sum(m.usd_per_hour * n for m, n in packing.launches(demands, {}).items())

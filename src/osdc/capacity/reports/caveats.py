@@ -24,7 +24,7 @@ def of_packing(setup: Setup) -> list[str]:
         of_prices(setup),
         "A node has the smaller of Karpenter's estimate and the real allocatable, less the "
         "requests of the rendered DaemonSets. Jobs use what they request.",
-        "Karpenter gets the heaviest pool that fits: EC2 never runs out.",
+        "Karpenter gets a node of the highest-weight pool that fits: EC2 never runs out.",
     ]
 
 
@@ -43,9 +43,9 @@ def of_timing(setup: Setup, compactor_dies_at: float, drift_at: float) -> list[s
         "A job fails at the prepare timeout, or if no runner takes it in a day, and is not rerun. "
         "A wait runs from queueing until the job starts or fails.",
         "The real compactor plans each changed fleet once a minute, or up to 5 minutes apart in a "
-        "large one, and reopens nodes for pending pods within 10 s."
+        "large one, and untaints nodes for pending pods within 10 s."
         if setup.compactor
-        else "No compactor closes nodes.",
+        else "No compactor taints nodes.",
     ]
     if compactor_dies_at < math.inf:
         lines.append(f"A dead compactor stops at {readable_duration(compactor_dies_at)}.")

@@ -54,7 +54,7 @@ def report(proposal: Proposal, request: Request) -> Report:
         [f"fleet {x.fleet}", " ".join(x.order), " ".join(new)] for x, new in changes.orders.items()
     ]
     rows += [[f"nodepools.{key}", getattr(delays, key), new] for key, new in changes.delays.items()]
-    made.tables.append(Table("Changes, heaviest type first", ["", "today", "proposed"], rows))
+    made.tables.append(Table("Changes, highest weight first", ["", "today", "proposed"], rows))
     made.assumptions[1:1] = [
         f"The search saw only the seeds {simulation.seed_span(request.search_seeds)}. It "
         f"lets the cluster's p95 wait rise by {request.wait_slack:.1%}, and one fleet's by "

@@ -55,15 +55,15 @@ def _cells(amount: Resources, fields: Sequence[str] = _SHOWN) -> list[str]:
 
 
 def _fit_json(fit: Fit) -> dict[str, Any]:
-    offer = fit.machine.offer
+    offering = fit.offering
     return {
-        "pool": offer.pool.name,
-        "instance_type": offer.instance.name,
-        "weight": offer.pool.weight,
+        "pool": offering.pool.name,
+        "instance_type": offering.instance.name,
+        "weight": offering.pool.weight,
         "pods_per_node": fit.pods,
         "binding_resource": fit.binds,
         "left_over": _amounts(fit.left),
-        "usd_per_node_hour": fit.machine.price,
+        "usd_per_node_hour": fit.offering.price,
     }
 
 
@@ -83,7 +83,7 @@ def _packing_json(found: Packing) -> dict[str, Any]:
 
 def _packing_table(setup: Setup, packings: Sequence[Packing]) -> Table:
     def row(name: str, fit: Fit, cost: float | None, note: str) -> list[str]:
-        pool = fit.machine.offer.pool
+        pool = fit.offering.pool
         price = "no price" if cost is None else f"${cost:.3f}"
         return [
             name,
@@ -119,12 +119,11 @@ Overheads = dict[tuple[Resources, tuple[str, ...]], list[str]]
 
 def _overheads(setup: Setup) -> Overheads:
     overheads: Overheads = {}
-    for machine in setup.machines:
-        offer = machine.offer
+    for offering in setup.offerings:
         daemons = (
-            n for n, pod in setup.daemons.items() if not scheduling.mismatch(pod, offer.node)
+            n for n, pod in setup.daemons.items() if not scheduling.mismatch(pod, offering.node)
         )
-        overheads.setdefault((offer.overhead, tuple(daemons)), []).append(offer.pool.name)
+        overheads.setdefault((offering.overhead, tuple(daemons)), []).append(offering.pool.name)
     return overheads
 
 
@@ -175,17 +174,17 @@ def _add_peak(made: Report, setup: Setup, load: Load) -> None:
     made.warnings = caveats.load_warnings(setup, load)
     peak = packing.at_peak(setup, load.peaks())
     made.warnings += caveats.price_warnings(
-        machine.offer.instance.name for machine in peak.nodes if machine.price is None
+        offering.instance.name for offering in peak.nodes if offering.price is None
     )
     pools = sorted(
         ((m, nodes, m.usd_per_hour * nodes) for m, nodes in peak.nodes.items()),
-        key=lambda row: (-row[2], row[0].offer.pool.name),
+        key=lambda row: (-row[2], row[0].pool.name),
     )
     made.data |= {
         "cluster": setup.cluster,
         **peak_json(peak),
         "pools": {
-            m.offer.pool.name: {"fleet": m.fleet, "nodes": nodes, "usd_per_hour": round(cost, 2)}
+            m.pool.name: {"fleet": m.fleet, "nodes": nodes, "usd_per_hour": round(cost, 2)}
             for m, nodes, cost in pools
         },
         "peaks": {n: {"wanted": peak.wanted[n], "running": jobs} for n, jobs in peak.jobs.items()},
@@ -197,8 +196,7 @@ def _add_peak(made: Report, setup: Setup, load: Load) -> None:
         "cost at peak": f"{dollars(peak.usd_per_hour)} an hour",
     }
     rows = [
-        [m.offer.pool.name, m.offer.instance.name, number(nodes), dollars(cost)]
-        for m, nodes, cost in pools
+        [m.pool.name, m.instance.name, number(nodes), dollars(cost)] for m, nodes, cost in pools
     ]
     capped = [
         [name, number(peak.wanted[name]), number(jobs)]

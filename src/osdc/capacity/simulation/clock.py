@@ -12,10 +12,16 @@ Subject = TypeVar("Subject")
 class Clock:
     """Events at the same time happen in the order that they were set."""
 
-    def __init__(self, start: float) -> None:
+    def __init__(self, start: float, epoch: float = 0) -> None:
         self.now = start
+        self._epoch = epoch
         self._events: list[tuple[float, int, Callable[[Any], None], Any]] = []
         self._order = count()
+
+    @property
+    def timestamp(self) -> float:
+        """Return the time on the calendar, which schedules go by."""
+        return self._epoch + self.now
 
     def after(self, seconds: float, action: Callable[[Subject], None], subject: Subject) -> None:
         if seconds < math.inf:

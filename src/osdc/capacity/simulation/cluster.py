@@ -1,11 +1,12 @@
 """The simulated pools, nodes and pods. They hold state; the controllers act on it."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from osdc.agents.compactor import snapshot
-from osdc.capacity.setup import Machine
+from osdc.capacity.setup import PricedOffering
+from osdc.model.karpenter.budgets import Budget, Reason
 from osdc.model.kube.resources import Resources
 from osdc.model.kube.scheduling import PodShape
 
@@ -19,7 +20,7 @@ class Kind:
 
     shape: PodShape
     packs: bool
-    machines: list[Machine]
+    offerings: list[PricedOffering]
     fleets: list["Fleet"] = field(default_factory=list)
     pending: deque["Pod"] = field(default_factory=deque)
     pending_placeholders: deque["Pod"] = field(default_factory=deque)
@@ -36,28 +37,36 @@ class Fleet:
     kinds: list[Kind] = field(default_factory=list)
     managed: dict[str, "Node"] = field(default_factory=dict)
     """The ready nodes that the compactor looks after, by name."""
-    closed: dict["Node", None] = field(default_factory=dict)
+    tainted: dict["Node", None] = field(default_factory=dict)
     changed: bool = False
     """Since the compactor's last plan."""
 
 
 @dataclass(eq=False, slots=True)
 class Pool:
-    machine: Machine
+    budgets: tuple[Budget, ...]
+    ready: int = 0
+    """Nodes that are leaving count too, as in Karpenter's budgets."""
+    leaving: int = 0
+    due: dict[Reason, dict["Node", None]] = field(default_factory=lambda: defaultdict(dict))
+    """Nodes that only the budgets keep."""
+
+
+@dataclass(eq=False, slots=True)
+class Group:
+    """The nodes of one offering."""
+
+    offering: PricedOffering
+    pool: Pool
     fleet: Fleet
     kinds: list[Kind] = field(default_factory=list)
     levels: dict[Resources, "Level"] = field(default_factory=dict)
     launching: int = 0
-    ready: int = 0
-    """Nodes that are leaving count too, as in Karpenter's budgets."""
-    leaving: int = 0
-    due: dict["Node", None] = field(default_factory=dict)
-    """Nodes that only the budget keeps."""
 
 
 @dataclass(eq=False, slots=True)
 class Level:
-    """A pool's open nodes that have the same free room, and so the same score.
+    """A group's untainted nodes that have the same free capacity, and so the same score.
 
     Thousands of nodes share a few dozen levels, so the scheduler ranks these instead.
     """
@@ -72,7 +81,7 @@ class Level:
 @dataclass(eq=False, slots=True)
 class Node:
     name: str
-    pool: Pool
+    group: Group
     level: Level
     launched_at: float
     place: int = -1
@@ -82,7 +91,6 @@ class Node:
     """Runner and job pods, which carry `do-not-disrupt`."""
     images: dict[str, float] = field(default_factory=dict)
     """When each image's pull ends."""
-    last_pod_start: float = 0.0
     idle_spell: int = 0
     """Changes with each pod, so that a timer can tell whether the node stayed idle."""
     ready: bool = False

@@ -5,16 +5,17 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain
 
-from osdc.agents.compactor import planning, snapshot
+from osdc.agents.compactor import planning, records, snapshot
 from osdc.agents.compactor.decisions import Plan
 from osdc.agents.compactor.memory import Memory
+from osdc.agents.compactor.records import PodRecord
 from osdc.agents.compactor.settings import Settings
 from osdc.agents.compactor.snapshot import PendingPod, Snapshot
 from osdc.capacity.simulation.clock import Clock
 from osdc.capacity.simulation.cluster import Fleet, Kind, Node
 from osdc.capacity.simulation.karpenter import Karpenter
 from osdc.capacity.simulation.scheduler import Scheduler
-from osdc.model.kube.scheduling import NodeShape
+from osdc.model.kube.scheduling import NodeShape, PodShape
 
 PLAN_SECONDS = 60
 LARGE_FLEET_PLAN_SECONDS = 300
@@ -29,7 +30,7 @@ class Compactor:
         self, settings: Settings, clock: Clock, scheduler: Scheduler, karpenter: Karpenter
     ) -> None:
         self._period = max(PLAN_SECONDS, settings.interval_seconds)
-        # One plan stands for all the cycles of its period, so it may close as much as they would.
+        # One plan stands for all the cycles of its period, so it may taint as much as they would.
         rate = min(1.0, settings.taint_rate * self._period / settings.interval_seconds)
         self._settings = replace(settings, taint_rate=rate)
         self._clock = clock
@@ -44,28 +45,28 @@ class Compactor:
         karpenter.before_batch.append(self._absorb)
 
     def stop(self, _: object = None) -> None:
-        """Stop as a crash does: closed nodes stay closed."""
+        """Stop as a crash does: its taints stay."""
         self._alive = False
 
     def _note_change(self, node: Node) -> None:
         node.view = None
-        if not node.pool.fleet.changed:
-            self._plan_later(node.pool.fleet)
+        if not node.group.fleet.changed:
+            self._plan_later(node.group.fleet)
 
     def _note_arrival_or_departure(self, node: Node) -> None:
-        fleet = node.pool.fleet
-        if node.ready and node.pool.machine.compacted:
+        fleet = node.group.fleet
+        if node.ready and node.group.offering.compacted:
             fleet.managed[node.name] = node
         else:
             fleet.managed.pop(node.name, None)
-            fleet.closed.pop(node, None)
+            fleet.tainted.pop(node, None)
         self._note_change(node)
 
     def _note_pending(self, kind: Kind) -> None:
         for fleet in kind.fleets:
             if not fleet.changed:
                 self._plan_later(fleet)
-            if fleet.closed:
+            if fleet.tainted:
                 if not self._bursting:
                     self._clock.after(BURST_SECONDS, self._absorb, None)
                 self._bursting[fleet] = None
@@ -84,8 +85,8 @@ class Compactor:
     def _absorb(self, _: object = None) -> None:
         fleets, self._bursting = self._bursting, {}
         for fleet in fleets if self._alive else ():
-            # Open nodes have no room for a pod that is pending, nor have full closed ones.
-            seen = self._snapshot(fleet, (node for node in fleet.closed if node.level.choices))
+            # A pending pod fits no untainted node, and no full one.
+            seen = self._snapshot(fleet, (node for node in fleet.tainted if node.level.choices))
             if seen.nodes and seen.pending:
                 self._carry_out(fleet, planning.absorb(seen, self._settings, self._clock.now))
 
@@ -96,37 +97,40 @@ class Compactor:
             for pod in chain(kind.pending, kind.pending_placeholders)
         ]
         return Snapshot(
-            [node.view or _view(node) for node in nodes], pending, self._memories[fleet]
+            [node.view or view_of(node) for node in nodes], pending, self._memories[fleet]
         )
 
     def _carry_out(self, fleet: Fleet, plan: Plan) -> None:
         self._memories[fleet] = plan.memory
-        reopened = []
+        untainted = []
         for decision in plan.decisions:
             node = fleet.managed[decision.node]
             if decision.action == "close":
-                fleet.closed[node] = None
-                self._scheduler.close(node)
+                fleet.tainted[node] = None
+                self._scheduler.taint(node)
             elif decision.action == "reopen":
-                del fleet.closed[node]
-                reopened.append(node)
+                del fleet.tainted[node]
+                untainted.append(node)
             else:
                 node.reserved = decision.action == "reserve"
                 self._karpenter.reconsider(node)
             self._note_change(node)
-        self._scheduler.open(*reopened)
+        self._scheduler.untaint(*untainted)
 
 
-def _view(node: Node) -> snapshot.Node:
-    machine = node.pool.machine
-    offer = machine.offer
-    node.view = snapshot.Node(
-        NodeShape(node.name, offer.node.labels, offer.node.taints, machine.allocatable),
-        node.launched_at,
-        [pod.kind.shape for pod in node.pods],
-        daemons=offer.overhead,
-        last_pod_start=node.last_pod_start,
-        closed=node.place < 0,
-        reserved=node.reserved,
+def _record(shape: PodShape, since: float, *, daemon: bool, placeholder: bool) -> PodRecord:
+    return PodRecord("", "", "", shape, daemon, placeholder, False, since, False)
+
+
+def view_of(node: Node) -> snapshot.Node:
+    offering = node.group.offering
+    pods = [
+        _record(pod.kind.shape, pod.bound_at, daemon=False, placeholder=not pod.on_bound)
+        for pod in node.pods
+    ]
+    pods.append(_record(PodShape(offering.overhead), 0, daemon=True, placeholder=False))
+    shape = NodeShape(node.name, offering.node.labels, offering.node.taints, offering.allocatable)
+    node.view = records.holding(
+        shape, node.launched_at, pods, tainted=node.place < 0, reserved=node.reserved
     )
     return node.view

@@ -1,23 +1,28 @@
 """Karpenter: launches nodes for batches of pending pods, and removes idle and drifted ones."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from math import inf
 
 from osdc.capacity import packing
-from osdc.capacity.setup import Machine, Timings
+from osdc.capacity.setup import PricedOffering, Timings
 from osdc.capacity.simulation.clock import Clock
-from osdc.capacity.simulation.cluster import Kind, Node, Pool
-from osdc.capacity.simulation.meter import Meter
+from osdc.capacity.simulation.cluster import Group, Kind, Node, Pool
+from osdc.capacity.simulation.meter import HOUR, Meter
 from osdc.capacity.simulation.scheduler import Scheduler
+from osdc.model.karpenter import budgets
+from osdc.model.karpenter.budgets import Reason
+from osdc.model.karpenter.limits import Usage
 
 _DRIFT_POLL_SECONDS = 10
+_SCHEDULE_POLL_SECONDS = 60
 
 
 class Karpenter:
     def __init__(
         self,
-        pools: Mapping[Machine, Pool],
+        groups: Mapping[PricedOffering, Group],
         kinds: Sequence[Kind],
         timings: Timings,
         clock: Clock,
@@ -28,16 +33,20 @@ class Karpenter:
         self.before_batch: list[Callable[[], None]] = []
         self.on_change: list[Callable[[Node], None]] = []
         """Called when a node has become ready, or has begun to leave."""
-        self._pools = pools
-        self._kinds = [kind for kind in kinds if kind.machines]
+        self._groups = groups
+        self._kinds = [kind for kind in kinds if kind.offerings]
         self._timings = timings
         self._clock = clock
         self._scheduler = scheduler
         self._meter = meter
         self._batching = False
         self._numbers = count()
+        self._usage: dict[str, Usage] = defaultdict(Usage)
         scheduler.on_pending.append(self._begin_batch)
         scheduler.on_change.append(self.reconsider)
+        for pool in dict.fromkeys(group.pool for group in groups.values()):
+            if any(budget.schedule for budget in pool.budgets):
+                self._watch_schedules(pool)
 
     def drift(self, _: object = None) -> None:
         """Mark every node as out of date, as a change to the EC2NodeClasses does."""
@@ -48,20 +57,23 @@ class Karpenter:
     def reconsider(self, node: Node) -> None:
         """Start the node's timer afresh. A runner or job pod blocks even drift."""
         node.idle_spell += 1
-        node.pool.due.pop(node, None)
+        for due in node.group.pool.due.values():
+            due.pop(node, None)
         if node.protected_pods or node.reserved or not node.ready:
             return
         if node.drifted:
-            self._clock.after(_DRIFT_POLL_SECONDS, self._come_due, (node, node.idle_spell))
-        elif not node.pods:
-            delay = node.pool.machine.offer.pool.consolidate_after
-            self._clock.after(delay, self._come_due, (node, node.idle_spell))
+            self._come_due_after(_DRIFT_POLL_SECONDS, node, "Drifted")
+        if not node.pods:
+            self._come_due_after(node.group.offering.pool.consolidate_after, node, "Empty")
 
     def write_off_lasting_nodes(self) -> None:
-        """End the bill of every node that would stay for ever."""
+        """End the bill of every node that would stay for ever, or for a week."""
+        now = self._clock.timestamp
+        week = [now + hours * HOUR for hours in range(7 * 24)]
         for node in list(self.nodes):
-            rules = node.pool.machine.offer.pool
-            if node.reserved or rules.consolidate_after == inf or not rules.disruptions_allowed(1):
+            pool = node.group.offering.pool
+            may_go = any(budgets.allowed(pool.budgets, "Empty", 1, moment) for moment in week)
+            if node.reserved or pool.consolidate_after == inf or not may_go:
                 self._end_bill(node)
 
     def _end_bill(self, node: Node) -> None:
@@ -79,65 +91,81 @@ class Karpenter:
             notify()
         self._batching = False
         demands = [
-            packing.Demand(kind.shape.requests, pods, kind.machines)
+            packing.Demand(kind.shape.requests, pods, kind.offerings)
             for kind in self._kinds
             if (pods := len(kind.pending) + len(kind.pending_placeholders))
         ]
-        coming = {m: self._pools[m].launching for demand in demands for m in demand.machines}
-        for machine, nodes in packing.launches(demands, coming).items():
+        coming = {m: self._groups[m].launching for demand in demands for m in demand.offerings}
+        for offering, nodes in packing.launches(demands, coming, self._usage).items():
             for _ in range(nodes):
-                self._launch(self._pools[machine])
+                self._launch(self._groups[offering])
         if demands:
-            # Other pods may take the room that was meant for these.
+            # Other pods may take the capacity that was meant for these.
             self._begin_batch(None)
 
-    def _boot_seconds(self, pool: Pool) -> float:
+    def _boot_seconds(self, group: Group) -> float:
         timings = self._timings
-        tainted = pool.machine.offer.pool.startup_taints
+        tainted = group.offering.pool.startup_taints
         return timings.launch + (timings.startup_taints + timings.git_cache_sync if tainted else 0)
 
-    def _launch(self, pool: Pool) -> None:
-        level = self._scheduler.level(pool, pool.machine.free)
-        node = Node(f"node-{next(self._numbers)}", pool, level, self._clock.now)
+    def _launch(self, group: Group) -> None:
+        level = self._scheduler.level(group, group.offering.free)
+        node = Node(f"node-{next(self._numbers)}", group, level, self._clock.now)
         self.nodes[node] = None
-        pool.launching += 1
+        group.launching += 1
         self._meter.launched(node)
-        self._clock.after(self._boot_seconds(pool), self._become_ready, node)
+        self._clock.after(self._boot_seconds(group), self._become_ready, node)
 
     def _become_ready(self, node: Node) -> None:
         node.ready = True
-        node.pool.launching -= 1
-        node.pool.ready += 1
+        node.group.launching -= 1
+        node.group.pool.ready += 1
         for notify in self.on_change:
             notify(node)
-        self._scheduler.open(node)
+        self._scheduler.untaint(node)
         if not node.pods:
             self.reconsider(node)
-        self._disrupt(node.pool)
+        self._disrupt(node.group.pool)
 
-    def _come_due(self, timer: tuple[Node, int]) -> None:
-        node, spell = timer
+    def _come_due_after(self, seconds: float, node: Node, reason: Reason) -> None:
+        self._clock.after(seconds, self._come_due, (node, node.idle_spell, reason))
+
+    def _come_due(self, timer: tuple[Node, int, Reason]) -> None:
+        node, spell, reason = timer
         if spell == node.idle_spell:
-            node.pool.due[node] = None
-            self._disrupt(node.pool)
+            node.group.pool.due[reason][node] = None
+            self._disrupt(node.group.pool)
+
+    def _watch_schedules(self, pool: Pool) -> None:
+        self._disrupt(pool)
+        self._clock.after(_SCHEDULE_POLL_SECONDS, self._watch_schedules, pool)
 
     def _disrupt(self, pool: Pool) -> None:
-        while pool.due and pool.leaving < pool.machine.offer.pool.disruptions_allowed(pool.ready):
-            node = next(iter(pool.due))
-            del pool.due[node]
-            pool.leaving += 1
-            node.ready = False
-            self._scheduler.close(node)
-            for notify in self.on_change:
-                notify(node)
-            # A node with placeholders stays, cordoned, until its replacement is ready.
-            replacement = self._boot_seconds(pool) if node.pods else 0
-            for placeholder in list(node.pods):
-                self._scheduler.evict(placeholder)
-            self._clock.after(replacement + self._timings.termination, self._remove, node)
+        now = self._clock.timestamp
+        for reason, due in pool.due.items():
+            while due and pool.leaving < budgets.allowed(pool.budgets, reason, pool.ready, now):
+                self._drain(next(iter(due)))
+
+    def _drain(self, node: Node) -> None:
+        offering = node.group.offering
+        node.group.pool.leaving += 1
+        self._usage[offering.pool.name] = self._usage[offering.pool.name].plus(
+            offering.capacity, -1
+        )
+        node.ready = False
+        self.reconsider(node)
+        self._scheduler.taint(node)
+        for notify in self.on_change:
+            notify(node)
+        # A node with placeholders stays, cordoned, until its replacement is ready.
+        replacement = self._boot_seconds(node.group) if node.pods else 0
+        for placeholder in list(node.pods):
+            self._scheduler.evict(placeholder)
+        self._clock.after(replacement + self._timings.termination, self._remove, node)
 
     def _remove(self, node: Node) -> None:
+        pool = node.group.pool
         self._end_bill(node)
-        node.pool.leaving -= 1
-        node.pool.ready -= 1
-        self._disrupt(node.pool)
+        pool.leaving -= 1
+        pool.ready -= 1
+        self._disrupt(pool)

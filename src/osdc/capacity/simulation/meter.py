@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from osdc.capacity.setup import Machine, Runner
+from osdc.capacity.setup import PricedOffering, Runner
 from osdc.capacity.simulation.clock import Clock
 from osdc.capacity.simulation.cluster import Kind, Node, Pod
 
@@ -65,7 +65,7 @@ class Meter:
         self.open_jobs = 0
         self._clock = clock
         self._nodes = self._node_vcpu = 0
-        self._held: dict[tuple[str, Kind, Machine], float] = defaultdict(float)
+        self._held: dict[tuple[str, Kind, PricedOffering], float] = defaultdict(float)
 
     def tally(self, runner: Runner) -> RunnerTally:
         vcpu = (runner.job.requests.cpu + runner.pod.requests.cpu) / 1000
@@ -92,31 +92,31 @@ class Meter:
         tally.never_taken += not timed_out
         self.open_jobs -= 1
 
-    def held(self, pod: Pod, machine: Machine) -> None:
-        self._held[pod.runner, pod.kind, machine] += self._clock.now - pod.bound_at
+    def held(self, pod: Pod, offering: PricedOffering) -> None:
+        self._held[pod.runner, pod.kind, offering] += self._clock.now - pod.bound_at
 
     def launched(self, node: Node) -> None:
-        machine = node.pool.machine
-        fleet = self.outcome.fleets[machine.fleet]
+        offering = node.group.offering
+        fleet = self.outcome.fleets[offering.fleet]
         fleet.launched += 1
         fleet.nodes += 1
         fleet.peak_nodes = max(fleet.peak_nodes, fleet.nodes)
         self._nodes += 1
-        self._node_vcpu += machine.offer.instance.vcpu
+        self._node_vcpu += offering.instance.vcpu
         self.outcome.peak_nodes = max(self.outcome.peak_nodes, self._nodes)
-        if machine.price is None:
-            self.outcome.unpriced.add(machine.offer.instance.name)
+        if offering.price is None:
+            self.outcome.unpriced.add(offering.instance.name)
 
     def removed(self, node: Node) -> None:
-        machine = node.pool.machine
+        offering = node.group.offering
         hours = (self._clock.now - node.launched_at) / HOUR
-        fleet = self.outcome.fleets[machine.fleet]
+        fleet = self.outcome.fleets[offering.fleet]
         fleet.nodes -= 1
         fleet.node_hours += hours
-        fleet.vcpu_hours += hours * machine.offer.instance.vcpu
-        fleet.cost += hours * machine.usd_per_hour
+        fleet.vcpu_hours += hours * offering.instance.vcpu
+        fleet.cost += hours * offering.usd_per_hour
         self._nodes -= 1
-        self._node_vcpu -= machine.offer.instance.vcpu
+        self._node_vcpu -= offering.instance.vcpu
 
     def sample(self) -> None:
         tallies = self.outcome.runners.values()
@@ -128,14 +128,14 @@ class Meter:
         )
 
     def share_out(self, users: dict[str, list[str]]) -> None:
-        """Split each fleet's bill, idle time included, by the room that each runner's pods held.
+        """Split each fleet's bill, idle time included, by the capacity that each runner held.
 
         `users` has the runners that can use each fleet, for one whose nodes no pod reached.
         """
         shares: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-        for (runner, kind, machine), seconds in self._held.items():
-            vcpu = machine.offer.instance.vcpu / machine.holds(kind.shape)
-            shares[machine.fleet][runner] += seconds * vcpu
+        for (runner, kind, offering), seconds in self._held.items():
+            vcpu = offering.instance.vcpu / offering.holds(kind.shape)
+            shares[offering.fleet][runner] += seconds * vcpu
         for name, fleet in self.outcome.fleets.items():
             weights = shares[name] if any(shares[name].values()) else dict.fromkeys(users[name], 1)
             for runner, weight in weights.items():

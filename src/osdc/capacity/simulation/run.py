@@ -8,7 +8,7 @@ from typing import NamedTuple
 from osdc.capacity.load.kinds import DAY, Load
 from osdc.capacity.setup import Runner, Setup
 from osdc.capacity.simulation.clock import Clock
-from osdc.capacity.simulation.cluster import Fleet, Kind, Pool
+from osdc.capacity.simulation.cluster import Fleet, Group, Kind, Pool
 from osdc.capacity.simulation.compactor import Compactor
 from osdc.capacity.simulation.karpenter import Karpenter
 from osdc.capacity.simulation.meter import Meter, Outcome
@@ -48,12 +48,13 @@ class _Run:
         runners = [r for r in setup.runners if r in by_label.values() or _is_ever_warm(r)]
         # Warm capacity is there before the first job, as on a cluster that has been running.
         cold = timings.batch + timings.launch + timings.startup_taints + timings.git_cache_sync
-        self._clock = clock = Clock(-cold if any(map(_is_ever_warm, runners)) else 0)
+        self._clock = clock = Clock(-cold if any(map(_is_ever_warm, runners)) else 0, load.start)
         self._span = load.span(days)
         self._meter = Meter(clock)
         scheduler = Scheduler(clock, self._meter, seed)
-        fleets = {machine.fleet: Fleet(machine.fleet) for machine in setup.machines}
-        self._pools = {machine: Pool(machine, fleets[machine.fleet]) for machine in setup.machines}
+        fleets = {offering.fleet: Fleet(offering.fleet) for offering in setup.offerings}
+        pools = {o.pool.name: Pool(o.pool.budgets) for o in setup.offerings}
+        self._groups = {o: Group(o, pools[o.pool.name], fleets[o.fleet]) for o in setup.offerings}
         self._kinds: dict[tuple[PodShape, bool], Kind] = {}
         self._scale_sets = {
             r.name: ScaleSet(
@@ -69,7 +70,7 @@ class _Run:
         }
         self._queues = {label: self._scale_sets[r.name].queue for label, r in by_label.items()}
         kinds = list(self._kinds.values())
-        self._karpenter = Karpenter(self._pools, kinds, timings, clock, scheduler, self._meter)
+        self._karpenter = Karpenter(self._groups, kinds, timings, clock, scheduler, self._meter)
         self._compactor = setup.compactor and Compactor(
             setup.compactor, clock, scheduler, self._karpenter
         )
@@ -77,11 +78,11 @@ class _Run:
 
     def _kind(self, shape: PodShape, *, packs: bool) -> Kind:
         if (shape, packs) not in self._kinds:
-            kind = Kind(shape, packs, self._experiment.setup.machines_for(shape))
+            kind = Kind(shape, packs, self._experiment.setup.offerings_for(shape))
             self._kinds[shape, packs] = kind
-            pools = [self._pools[machine] for machine in kind.machines]
-            kind.fleets = list(dict.fromkeys(pool.fleet for pool in pools))
-            holders: Iterable[Pool | Fleet] = (*pools, *kind.fleets)
+            groups = [self._groups[offering] for offering in kind.offerings]
+            kind.fleets = list(dict.fromkeys(group.fleet for group in groups))
+            holders: Iterable[Group | Fleet] = (*groups, *kind.fleets)
             for holder in holders:
                 holder.kinds.append(kind)
         return self._kinds[shape, packs]
@@ -129,7 +130,7 @@ class _Run:
     def _keep_warm(self, scale_set: ScaleSet) -> None:
         runner = scale_set.runner
         if not self._winding_down:
-            scale_set.keep_warm(runner.warm_at(self._experiment.load.start + self._clock.now))
+            scale_set.keep_warm(runner.warm_at(self._clock.timestamp))
             self._clock.after(_SCHEDULE_POLL_SECONDS, self._keep_warm, scale_set)
 
     def _sample(self, step: float) -> None:

@@ -33,7 +33,7 @@ class ScaleSet:
         self.scheduler = scheduler
         self.meter = meter
         self.tally = meter.tally(runner)
-        self._cap = runner.cap if self.pod_kind.machines else 0
+        self._cap = runner.cap if self.pod_kind.offerings else 0
         self._random = Random(f"{seed} {runner.name}")
         self._queue: deque[_Job] = deque()
         self._active = 0
@@ -50,7 +50,7 @@ class ScaleSet:
         self._admit()
 
     def keep_warm(self, jobs: int) -> None:
-        """Hold room for this many jobs and their runner pods."""
+        """Hold capacity for this many jobs and their runner pods."""
         while len(self._placeholders) > jobs:
             for pod in self._placeholders.pop():
                 self.scheduler.delete(pod)
@@ -91,6 +91,15 @@ class _Job:
         owner = self._set
         self._pods.append(Pod(owner.pod_kind, owner.runner.name, owner.clock.now, self._register))
         owner.scheduler.submit(self._pods[0])
+        if not self._pods[0].node:
+            # Under a pool's limits, its node may never come.
+            left = self.queued_at + QUEUE_LIMIT_SECONDS - owner.clock.now
+            owner.clock.after(left, _Job._give_up, self)
+
+    def _give_up(self) -> None:
+        if self._pods and not self._pods[0].node:
+            self._set.meter.failed(self._set.tally, QUEUE_LIMIT_SECONDS, timed_out=False)
+            self._delete_pods()
 
     def _until_pulled(self, node: Node, image: str, seconds: float) -> float:
         now = self._set.clock.now

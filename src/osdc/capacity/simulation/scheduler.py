@@ -5,15 +5,15 @@ from collections.abc import Callable
 from itertools import count
 from random import Random
 
-from osdc.capacity.setup import Machine
+from osdc.capacity.setup import PricedOffering
 from osdc.capacity.simulation.clock import Clock
-from osdc.capacity.simulation.cluster import Kind, Level, Node, Pod, Pool
+from osdc.capacity.simulation.cluster import Group, Kind, Level, Node, Pod
 from osdc.capacity.simulation.meter import Meter
 from osdc.model.kube.resources import Resources
 
 
-def _fullness(machine: Machine, free: Resources) -> float:
-    whole = machine.allocatable
+def _fullness(offering: PricedOffering, free: Resources) -> float:
+    whole = offering.allocatable
     return 2 - free.cpu / whole.cpu - free.memory / whole.memory
 
 
@@ -39,7 +39,7 @@ class Scheduler:
     def delete(self, pod: Pod) -> None:
         if node := pod.node:
             self._unbind(pod, node)
-            self._seat_pending(node.pool)
+            self._bind_pending(node.group)
         else:
             (pod.kind.pending if pod.on_bound else pod.kind.pending_placeholders).remove(pod)
 
@@ -49,13 +49,13 @@ class Scheduler:
         placeholder.created_at = self._clock.now
         self.submit(placeholder)
 
-    def open(self, *nodes: Node) -> None:
+    def untaint(self, *nodes: Node) -> None:
         for node in nodes:
             self._enter(node)
-        for pool in dict.fromkeys(node.pool for node in nodes):
-            self._seat_pending(pool)
+        for group in dict.fromkeys(node.group for node in nodes):
+            self._bind_pending(group)
 
-    def close(self, node: Node) -> None:
+    def taint(self, node: Node) -> None:
         if node.place >= 0:
             nodes = node.level.nodes
             last = nodes.pop()
@@ -63,15 +63,15 @@ class Scheduler:
                 nodes[node.place], last.place = last, node.place
             node.place = -1
 
-    def level(self, pool: Pool, free: Resources) -> Level:
-        if free not in pool.levels:
-            level = pool.levels[free] = Level(free)
-            for kind in pool.kinds:
+    def level(self, group: Group, free: Resources) -> Level:
+        if free not in group.levels:
+            level = group.levels[free] = Level(free)
+            for kind in group.kinds:
                 if kind.shape.requests.fits_in(free):
-                    fullness = _fullness(pool.machine, free.minus(kind.shape.requests))
+                    fullness = _fullness(group.offering, free.minus(kind.shape.requests))
                     rank = -fullness if kind.packs else fullness
                     level.choices.append((kind, (rank, next(self._level_ages), level)))
-        return pool.levels[free]
+        return group.levels[free]
 
     def _enter(self, node: Node) -> None:
         level = node.level
@@ -91,10 +91,10 @@ class Scheduler:
             kind.listed.remove(heapq.heappop(choices)[2])
         return None
 
-    def _seat_pending(self, pool: Pool) -> None:
-        """Seat the oldest pods first, and placeholders last."""
+    def _bind_pending(self, group: Group) -> None:
+        """Bind the oldest pods first, and placeholders last."""
         queues = [
-            queue for k in pool.kinds for queue in (k.pending, k.pending_placeholders) if queue
+            queue for k in group.kinds for queue in (k.pending, k.pending_placeholders) if queue
         ]
         while queues:
             queues.sort(key=lambda queue: (not queue[0].on_bound, queue[0].created_at))
@@ -117,9 +117,9 @@ class Scheduler:
     def _bind(self, pod: Pod, node: Node) -> None:
         kind, level = pod.kind, node.level
         if kind not in level.fuller:
-            level.fuller[kind] = self.level(node.pool, level.free.minus(kind.shape.requests))
+            level.fuller[kind] = self.level(node.group, level.free.minus(kind.shape.requests))
         pod.node = node
-        pod.bound_at = node.last_pod_start = self._clock.now
+        pod.bound_at = self._clock.now
         node.pods.append(pod)
         if pod.on_bound:
             node.protected_pods += 1
@@ -131,8 +131,8 @@ class Scheduler:
     def _unbind(self, pod: Pod, node: Node) -> None:
         kind, level = pod.kind, node.level
         if kind not in level.emptier:
-            level.emptier[kind] = self.level(node.pool, level.free.plus(kind.shape.requests))
-        self._meter.held(pod, node.pool.machine)
+            level.emptier[kind] = self.level(node.group, level.free.plus(kind.shape.requests))
+        self._meter.held(pod, node.group.offering)
         pod.node = None
         node.pods.remove(pod)
         if pod.on_bound:
@@ -142,10 +142,10 @@ class Scheduler:
         self._move(node, level.emptier[kind])
 
     def _move(self, node: Node, level: Level) -> None:
-        is_open = node.place >= 0
-        self.close(node)
+        takes_pods = node.place >= 0
+        self.taint(node)
         node.level = level
-        if is_open:
+        if takes_pods:
             self._enter(node)
         for notify in self.on_change:
             notify(node)

@@ -3,6 +3,7 @@
 A new one is a function, a line here, and a line per id in `../catalogue.txt`.
 """
 
+from osdc.checks.context import Rule
 from osdc.checks.rules import (
     base_nodes,
     cascade,
@@ -20,7 +21,6 @@ from osdc.checks.rules import (
     waste,
     workloads,
 )
-from osdc.checks.survey import Rule
 
 RULES: tuple[Rule, ...] = (
     regions.regions_exist,

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from osdc.checks.context import ClusterView, Fault, each_cluster, error, line_or_default, warning
 from osdc.checks.other_pods import free_base_node
-from osdc.checks.survey import ClusterView, Fault, each_cluster, error, line_or_default, warning
 from osdc.model import wording
 from osdc.model.kube import resources, scheduling
 from osdc.model.kube.manifests import dig
@@ -33,14 +33,14 @@ def _base_pods(view: ClusterView, bundle: Bundle, node: NodeShape) -> Counter[Re
     return sizes
 
 
-def nodes_needed(pods: Counter[Resources], room: Resources) -> int:
+def nodes_needed(pods: Counter[Resources], spare: Resources) -> int:
     """Pack the pods, largest first. The real scheduler may need more."""
     nodes: list[Resources] = []
-    for size in sorted(pods, key=lambda size: size.copies_in(room)):
+    for size in sorted(pods, key=lambda size: size.copies_in(spare)):
         left, index = pods[size], 0
         while left:
             if index == len(nodes):
-                nodes.append(room)
+                nodes.append(spare)
             placed = min(left, size.copies_in(nodes[index]))
             nodes[index] = nodes[index].minus(size.times(placed))
             left, index = left - placed, index + 1

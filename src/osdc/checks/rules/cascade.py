@@ -1,8 +1,8 @@
 """What turns one edit into an outage: all nodes replaced at once, and too slowly for the jobs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from osdc.checks.survey import (
+from osdc.checks.context import (
     ClusterView,
     Fault,
     each_cluster,
@@ -12,7 +12,8 @@ from osdc.checks.survey import (
     warning,
 )
 from osdc.model.findings import Finding, Origin
-from osdc.model.kube.manifests import Manifest, dig
+from osdc.model.karpenter import budgets
+from osdc.model.karpenter.budgets import Budget
 from osdc.modules.arc_runners.settings import RunnersSettings
 from osdc.modules.nodepools.settings import NodepoolsSettings
 
@@ -20,29 +21,25 @@ _TIMEOUT = "prepare_job_timeout_seconds"
 _MANY_NODES = 10
 
 
-def _judge(budget: str, origin: Origin, subject: str, fix: str) -> Iterator[Finding]:
-    number = int(budget.removesuffix("%"))
-    start = f"a disruption budget of {budget} lets Karpenter replace"
-    if budget.endswith("%") and number >= 100:
-        message = f"{start} every node of a pool at once, after one edit or a new AMI"
-        yield error("disruption-budget", origin, subject, message, fix)
-    elif budget.endswith("%") and number > 50:
-        message = f"{start} most nodes of a pool at once, after one edit or a new AMI"
+def _judge(written: Sequence[Budget], origin: Origin, subject: str, fix: str) -> Iterator[Finding]:
+    """Judge what holds at all hours. A budget with a schedule only tightens that for a while."""
+    on_drift = budgets.in_force(written, "Drifted")
+    share = min((budget.number for budget in on_drift if budget.is_percentage), default=100)
+    count = min((budget.number for budget in on_drift if not budget.is_percentage), default=None)
+    start = "a disruption budget of {} lets Karpenter replace".format
+    if not budgets.allowed(written, "Empty", 1):
+        zero = next(b.nodes for b in budgets.in_force(written, "Empty") if not b.number)
+        message = f"with a disruption budget of {zero}, Karpenter removes not even empty nodes"
         yield warning("disruption-budget", origin, subject, message, fix)
-    elif not budget.endswith("%") and number >= _MANY_NODES:
-        message = f"{start} {number} nodes at once, not {number}%: all of any smaller pool"
+    if share <= 50 or (count is not None and count < _MANY_NODES):
+        return
+    if count is not None:
+        message = f"{start(count)} {count} nodes at once, not {count}%: all of any smaller pool"
         yield warning("disruption-budget", origin, subject, message, fix)
-
-
-def _drift_budget(node_pool: Manifest) -> str:
-    """Return the tightest percentage that always limits drift. A count is taken as meant."""
-    budgets = dig(node_pool, "spec", "disruption", "budgets") or [{"nodes": "10%"}]
-    always = [
-        str(budget["nodes"])
-        for budget in budgets
-        if "schedule" not in budget and "Drifted" in str(budget.get("reasons") or "Drifted")
-    ]
-    return f"{min((int(b[:-1]) if b.endswith('%') else 0 for b in always), default=100)}%"
+    else:
+        level, nodes = (error, "every node") if share >= 100 else (warning, "most nodes")
+        message = f"{start(f'{share}%')} {nodes} of a pool at once, after one edit or a new AMI"
+        yield level("disruption-budget", origin, subject, message, fix)
 
 
 @each_cluster
@@ -54,16 +51,11 @@ def budgets_leave_capacity(view: ClusterView) -> Iterator[Finding]:
         if not pool.group.gpu or pool.compacted(view.cluster)
     }
     for key in sorted(in_use):
-        budget, origin, fix = getattr(settings, key), settings.origin(key), f'set {key}: "20%"'
-        yield from _judge(budget, origin, key, fix)
-        if int(budget.removesuffix("%")) == 0:
-            message = (
-                f"with a disruption budget of {budget}, Karpenter removes not even empty nodes"
-            )
-            yield warning("disruption-budget", origin, key, message, fix)
-    for manifest, origin in view.own_objects("NodePool"):
-        fix = 'add a budget `nodes: "20%"` with no reasons and no schedule'
-        yield from _judge(_drift_budget(manifest), origin, manifest["metadata"]["name"], fix)
+        budget = Budget(getattr(settings, key))
+        yield from _judge([budget], settings.origin(key), key, f'set {key}: "20%"')
+    for pool, origin in view.own_pools():
+        fix = 'give it a budget `nodes: "20%"` with no reasons and no schedule'
+        yield from _judge(pool.budgets, origin, pool.name, fix)
 
 
 @each_cluster

@@ -1,10 +1,10 @@
-"""Every job and runner pod has a fleet that may take it. `job_sizes` asks whether it has room."""
+"""Every job and runner pod has a fleet that may take it. `job_sizes` asks whether it fits."""
 
 from collections.abc import Iterator
 
 from osdc.checks import fitting
+from osdc.checks.context import ClusterView, Fault, each_cluster, error, warning
 from osdc.checks.fitting import Job
-from osdc.checks.survey import ClusterView, Fault, each_cluster, error, warning
 from osdc.model import names, wording
 from osdc.model.findings import Finding, Origin
 from osdc.model.karpenter.pools import Offering
@@ -58,7 +58,7 @@ def _unknown_fleet(view: ClusterView, jobs: list[Job], offerings: list[Offering]
 def _no_class(view: ClusterView, jobs: list[Job], nodes: list[Offering]) -> Fault:
     runner = jobs[0].runner
     wanted, fleet = runner.runner_class, runner.fleet
-    classes = {offer.node.labels.get(names.RUNNER_CLASS, "") for offer in nodes}
+    classes = {offering.node.labels.get(names.RUNNER_CLASS, "") for offering in nodes}
     spec = view.pools.get(nodes[0].pool.name)
     where = f" in {spec.origin.file}" if spec else ""
     fixes = [f"set runner_class: {other}" if other else "remove runner_class" for other in classes]
@@ -73,14 +73,14 @@ def _no_class(view: ClusterView, jobs: list[Job], nodes: list[Offering]) -> Faul
     return Fault(finding, cause=(fleet, wanted), badness=len(jobs))
 
 
-def _barred(job: Job, offer: Offering, offerings: list[Offering]) -> Finding:
-    runner, obstacle = job.runner, scheduling.mismatch(job.pod, offer.node)
+def _barred(job: Job, offering: Offering, offerings: list[Offering]) -> Finding:
+    runner, obstacle = job.runner, scheduling.mismatch(job.pod, offering.node)
     fixes = _move([job], offerings)
     if obstacle and obstacle.obstacle.key == resources.GPU:
         message = f"{runner.name} asks for no GPU, but its fleet {runner.fleet} takes only GPU jobs"
         origin, fixes = runner.origin("gpu"), ["set gpu: 1", *fixes]
     else:
-        message = f"a job of {runner.name} cannot run on {offer.pool.name}: it {obstacle}"
+        message = f"a job of {runner.name} cannot run on {offering.pool.name}: it {obstacle}"
         origin, fixes = _fleet_line(runner), [*fixes, "take that taint off the pool"]
     return error("job-barred", origin, runner.name, message, ", or ".join(fixes))
 
@@ -116,14 +116,16 @@ def _open_pool(view: ClusterView, job: Job, node: Offering) -> Fault:
 def foreign_node(job: Job) -> Offering | None:
     """Return a node that the job may land on and whose architecture it is not meant for."""
     arch = job.runner.instance.arch
-    return next((offer for offer in job.allowed if offer.instance.arch != arch), None)
+    return next((offering for offering in job.allowed if offering.instance.arch != arch), None)
 
 
 def _of_fleet(
     view: ClusterView, jobs: list[Job], offerings: list[Offering]
 ) -> Iterator[Fault | Finding]:
     """Judge the jobs of one fleet that have no node, or a wrong one."""
-    nodes = [offer for offer in offerings if fitting.fleet_of(offer) == jobs[0].runner.fleet]
+    nodes = [
+        offering for offering in offerings if fitting.fleet_of(offering) == jobs[0].runner.fleet
+    ]
     if foreign := [(job, node) for job in jobs if (node := foreign_node(job))]:
         job, node = foreign[0]
         if fitting.fleet_of(node):
@@ -159,7 +161,7 @@ def jobs_get_the_gpu_they_name(view: ClusterView) -> Iterator[Fault]:
     for job in view.jobs:
         runner = job.runner
         named = runner.instance.gpu_name
-        others = [offer for offer in job.fitting if offer.instance.gpu_name != named]
+        others = [offering for offering in job.fitting if offering.instance.gpu_name != named]
         if runner.gpu and named and others:
             instance, spec = others[0].instance, view.pools.get(others[0].pool.name)
             message = (
@@ -185,8 +187,10 @@ def runner_pods_have_a_fleet(view: ClusterView) -> Iterator[Fault]:
     pod = PodShape.parse(
         runner_pod.runner_pod("", image="", prepare_timeout=0, patched_hooks=False)["spec"]
     )
-    nodes = [offer for offer in view.bundle.offerings if offer.pool.fleet == fleet]
-    if any(offer.why_not(pod) is None for offer in nodes) or (nodes and view.blames_a_daemon()):
+    nodes = [offering for offering in view.bundle.offerings if offering.pool.fleet == fleet]
+    if any(offering.why_not(pod) is None for offering in nodes) or (
+        nodes and view.blames_a_daemon()
+    ):
         return
     defined = [pool for pool in view.all_pools if pool.fleet == fleet]
     origin = defined[0].origin if defined else view.listed_at(offered[0].module)
@@ -206,7 +210,7 @@ def runner_pods_have_a_fleet(view: ClusterView) -> Iterator[Fault]:
 
 @each_cluster
 def closed_runners_lack_hardware(view: ClusterView) -> Iterator[Finding]:
-    """The exclusion goes by instance type, so one fleet's can close the runners of another."""
+    """The exclusion goes by instance type, so one fleet's can cap the runners of another at 0."""
     offered = {pool.fleet for pool in view.pools.values()}
     for scale_set in view.scale_sets:
         runner = scale_set.runner

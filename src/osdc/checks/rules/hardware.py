@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from osdc.checks.survey import ClusterView, Fault, each_cluster, error, warning
+from osdc.checks.context import ClusterView, Fault, each_cluster, error, warning
 from osdc.model import wording
 from osdc.model.findings import Finding
-from osdc.model.kube.manifests import dig
 from osdc.modules.nodepools.module import IOPS
 from osdc.modules.nodepools.resolve import PoolSpec
 
@@ -99,13 +98,10 @@ def pools_can_launch(view: ClusterView) -> Iterator[Finding | Fault]:
 
 
 def _user_data(view: ClusterView) -> Iterator[Fault]:
-    for node_class in view.bundle.of_kind("EC2NodeClass") if view.bundle else ():
-        pool = view.pools.get(node_class["metadata"]["name"])
+    for name, rendered in view.bundle.pools.items() if view.bundle else ():
+        pool = view.pools.get(name)
         if pool and (script := pool.entry.user_data_script):
-            text, origin = (
-                dig(node_class, "spec", "userData"),
-                pool.entry.origin("user_data_script"),
-            )
+            text, origin = rendered.user_data, pool.entry.origin("user_data_script")
             size = len(text.encode())
             if size > _USER_DATA_BYTES:
                 message = f"with {script}, user data has {size:,} bytes; EC2 takes 16,384"

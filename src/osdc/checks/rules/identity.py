@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from osdc.checks.survey import ClusterView, Fault, Survey, each_cluster, error, ids_of, warning
+from osdc.checks.context import ClusterView, Context, Fault, each_cluster, error, ids_of, warning
 from osdc.model import wording
 from osdc.model.arc import chart as arc
 from osdc.model.findings import Finding, Origin
@@ -33,22 +33,22 @@ def _long_names(view: ClusterView) -> Iterator[Finding]:
         return
     settings = view.cluster.settings(RunnersSettings)
     longest = max(long, key=lambda scale_set: len(scale_set.label))
-    room = arc.SAFE_NAME_LENGTH - len(longest.runner.name)
-    if room > 1 and (len(long) > 1 or len(settings.runner_name_prefix) > len(longest.runner.name)):
-        fix = f"shorten {_PREFIX} to {room} characters"
+    most = arc.SAFE_NAME_LENGTH - len(longest.runner.name)
+    if most > 1 and (len(long) > 1 or len(settings.runner_name_prefix) > len(longest.runner.name)):
+        fix = f"shorten {_PREFIX} to {most} characters"
         yield _too_long(longest, settings.origin(_PREFIX), _PREFIX, fix, len(long) - 1)
         return
     for scale_set in long:
         runner = scale_set.runner
-        room = arc.SAFE_NAME_LENGTH - len(settings.runner_name_prefix)
-        fix = f"shorten the name to {room} characters" if room > 0 else f"shorten {_PREFIX}"
+        most = arc.SAFE_NAME_LENGTH - len(settings.runner_name_prefix)
+        fix = f"shorten the name to {most} characters" if most > 0 else f"shorten {_PREFIX}"
         yield _too_long(scale_set, runner.origin("name"), runner.name, fix, 0)
 
 
-def names_are_short_enough(survey: Survey) -> Iterator[Finding]:
+def names_are_short_enough(context: Context) -> Iterator[Finding]:
     """Prefixes differ, so one name can be an error in one cluster and a warning in another."""
     by_line: dict[Origin | None, list[tuple[ClusterView, Finding]]] = {}
-    for view in survey.chosen:
+    for view in context.chosen:
         for finding in _long_names(view):
             by_line.setdefault(finding.origin, []).append((view, finding))
     for found in by_line.values():
@@ -65,9 +65,9 @@ def cluster_names_suit_aws(view: ClusterView) -> Iterator[Finding]:
     return cluster_name_findings(view.cluster)
 
 
-def clusters_have_their_own_names(survey: Survey) -> Iterator[Finding]:
+def clusters_have_their_own_names(context: Context) -> Iterator[Finding]:
     by_name: dict[str, list[ClusterView]] = {}
-    for view in survey.everything:
+    for view in context.everything:
         by_name.setdefault(view.cluster.name.lower(), []).append(view)
     for views in by_name.values():
         if len(views) > 1:
@@ -81,9 +81,9 @@ def clusters_have_their_own_names(survey: Survey) -> Iterator[Finding]:
             yield replace(finding, clusters=ids)
 
 
-def scale_sets_have_one_owner(survey: Survey) -> Iterator[Finding]:
+def scale_sets_have_one_owner(context: Context) -> Iterator[Finding]:
     owners: dict[tuple[str, str, str], dict[str, ClusterView]] = {}
-    for view in survey.everything:
+    for view in context.everything:
         for scale_set in view.scale_sets:
             url = view.cluster.settings(RunnersSettings).github_config_url.lower().rstrip("/")
             key = (

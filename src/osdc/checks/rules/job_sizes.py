@@ -1,22 +1,22 @@
-"""A job against the room on its fleet's nodes."""
+"""A job against the free capacity of its fleet's nodes."""
 
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from osdc.checks import fitting
-from osdc.checks.fitting import Job
-from osdc.checks.rules.fleets import foreign_node
-from osdc.checks.survey import (
+from osdc.checks.context import (
     ClusterView,
+    Context,
     Fault,
-    Survey,
     each_cluster,
     error,
     ids_of,
     note,
     warning,
 )
+from osdc.checks.fitting import Job
+from osdc.checks.rules.fleets import foreign_node
 from osdc.model import instances, wording
 from osdc.model.findings import Finding, Origin
 from osdc.model.karpenter.pools import Offering
@@ -45,12 +45,12 @@ class _Misfit(NamedTuple):
     view: ClusterView
     bundle: Bundle
     job: Job
-    offer: Offering
+    offering: Offering
     """The node that comes closest."""
 
     @property
     def shortages(self) -> list[Shortage]:
-        return scheduling.shortages(self.job.pod.requests, self.offer.free)
+        return scheduling.shortages(self.job.pod.requests, self.offering.free)
 
     @property
     def distance(self) -> tuple[int, float]:
@@ -79,39 +79,41 @@ def _needs(shortages: list[Shortage]) -> str:
     return " and ".join(f"{_figures(s)[0]} {_NOUNS[s.cause]}" for s in shortages)
 
 
-def _leaves(offer: Offering, shortages: list[Shortage]) -> str:
-    text = f"{offer.instance.name} leaves {' and '.join(_figures(s)[1] for s in shortages)}"
+def _leaves(offering: Offering, shortages: list[Shortage]) -> str:
+    text = f"{offering.instance.name} leaves {' and '.join(_figures(s)[1] for s in shortages)}"
     if any(shortage.cause == "memory" for shortage in shortages):
-        real = max(0, offer.node.allocatable.memory - offer.overhead.memory)
-        text += f" after {readable_bytes(offer.overhead.memory)} for DaemonSets"
-        if offer.free.memory < real:
+        real = max(0, offering.node.allocatable.memory - offering.overhead.memory)
+        text += f" after {readable_bytes(offering.overhead.memory)} for DaemonSets"
+        if offering.free.memory < real:
             text += f", by Karpenter's estimate ({readable_bytes(real)} on the real node)"
     return text
 
 
-def _lowering(requests: Resources, offer: Offering) -> list[str]:
+def _lowering(requests: Resources, offering: Offering) -> list[str]:
     """Advise the largest size that the node takes, unless it takes none."""
     changes = []
-    for resource, _, room in scheduling.shortages(requests, fitting.safe_room(offer)):
-        value = room // {"cpu": 1000, "memory": GI, "disk": GI}.get(resource, 1)
+    for resource, _, free in scheduling.shortages(requests, fitting.safely_free(offering)):
+        value = free // {"cpu": 1000, "memory": GI, "disk": GI}.get(resource, 1)
         if value < (0 if resource == "gpu" else 1):
             return []
         changes.append(f"{RESOURCE_KEYS[resource]} to {value}{'Gi' * (resource == 'memory')}")
     return [f"lower {' and '.join(changes)}"]
 
 
-def _more_room(misfit: _Misfit, requests: Resources) -> list[str]:
-    """Advise a change to the pools that makes room for these requests."""
-    view, bundle, _, offer = misfit
-    spec = view.pools.get(offer.pool.name)
+def _more_capacity(misfit: _Misfit, requests: Resources) -> list[str]:
+    """Advise a change to the pools after which these requests fit."""
+    view, bundle, _, offering = misfit
+    spec = view.pools.get(offering.pool.name)
     if spec is None:
-        return [f"give {offer.pool.name} larger nodes"]
-    volume = fitting.volume_for(requests.disk, offer)
-    on_root = offer.pool.disk(offer.instance) == offer.pool.root_volume
-    if on_root and requests._replace(disk=0).fits_in(offer.free):
+        return [f"give {offering.pool.name} larger nodes"]
+    volume = fitting.volume_for(requests.disk, offering)
+    on_root = offering.pool.disk(offering.instance) == offering.pool.root_volume
+    if on_root and requests._replace(disk=0).fits_in(offering.free):
         return [f"raise node_disk_size to {volume} at {spec.entry.origin('node_disk_size')}"]
-    larger = fitting.larger_type(bundle, offer, requests, any_family=isinstance(spec.group, Fleet))
-    if larger is None or larger == offer.instance:
+    larger = fitting.larger_type(
+        bundle, offering, requests, any_family=isinstance(spec.group, Fleet)
+    )
+    if larger is None or larger == offering.instance:
         return []
     disk = max(volume, spec.disk_gib)
     place = " under `release:`" if spec.release else ""
@@ -123,7 +125,7 @@ def _overhead_to_blame(misfit: _Misfit) -> _Blame | None:
     usual = KarpenterSettings.__pydantic_fields__[_OVERHEAD].default
     memory = replace(settings.memory_model, karpenter_overhead=usual)
     if misfit.job.pod.requests.fits_in(
-        fitting.imagine(misfit.bundle, misfit.offer, memory=memory).free
+        fitting.imagine(misfit.bundle, misfit.offering, memory=memory).free
     ):
         written = settings.vm_memory_overhead_percent
         cause = f"with {_OVERHEAD} at {written}, Karpenter launches no node for"
@@ -132,25 +134,25 @@ def _overhead_to_blame(misfit: _Misfit) -> _Blame | None:
 
 
 def _daemon_to_blame(misfit: _Misfit) -> _Blame | None:
-    view, bundle, job, offer = misfit
+    view, bundle, job, offering = misfit
     for manifest, origin in view.own_objects("DaemonSet"):
         key = ObjectKey.of(manifest)
         others = [pod for other, pod in bundle.daemons.items() if other != key]
-        if job.pod.requests.fits_in(fitting.imagine(bundle, offer, daemons=others).free):
+        if job.pod.requests.fits_in(fitting.imagine(bundle, offering, daemons=others).free):
             fix = "lower its requests, or keep it off these nodes with a nodeSelector"
-            return _Blame(origin, key.name, f"{key} takes the room of", fix)
+            return _Blame(origin, key.name, f"{key} takes the capacity of", fix)
     return None
 
 
 def _one_runner(misfit: _Misfit) -> Finding:
-    job, offer, shortages = misfit.job, misfit.offer, misfit.shortages
+    job, offering, shortages = misfit.job, misfit.offering, misfit.shortages
     runner = job.runner
     kind = f"{runner.runner_class} node" if runner.runner_class else "node"
     message = (
         f"{runner.name} needs {_needs(shortages)}, which no {kind} of the fleet {runner.fleet} "
-        f"has: {_leaves(offer, shortages)}"
+        f"has: {_leaves(offering, shortages)}"
     )
-    fixes = [*_lowering(job.pod.requests, offer), *_more_room(misfit, job.pod.requests)]
+    fixes = [*_lowering(job.pod.requests, offering), *_more_capacity(misfit, job.pod.requests)]
     fixes += [
         f"set node_fleet: {f}" for f in fitting.other_fleets(job, misfit.bundle.offerings)[:1]
     ]
@@ -165,20 +167,20 @@ def _several_runners(misfits: list[_Misfit], blame: _Blame | None) -> Finding:
         largest = NOTHING
         for misfit in misfits:
             largest = largest.at_least(misfit.job.pod.requests)
-        fleet, pool = first.job.runner.fleet, first.offer.pool.name
+        fleet, pool = first.job.runner.fleet, first.offering.pool.name
         spec = first.view.pools.get(pool)
         origin = first.job.runner.origin()
         if spec:
             on_disk = first.shortages[0].cause == "disk"
             origin = spec.entry.origin("node_disk_size") if on_disk else spec.origin
-        fix = "".join(_more_room(first, largest))
-        blame = _Blame(origin, fleet, f"no node of the fleet {fleet} has room for", fix)
+        fix = "".join(_more_capacity(first, largest))
+        blame = _Blame(origin, fleet, f"no node of the fleet {fleet} has the capacity for", fix)
     needs = wording.listing(f"{m.job.runner.name} ({_needs(m.shortages)})" for m in misfits)
-    message = f"{blame.cause} {needs}: {_leaves(first.offer, first.shortages)}"
+    message = f"{blame.cause} {needs}: {_leaves(first.offering, first.shortages)}"
     smaller = "; ".join(
         f"{change} in {misfit.job.runner.origin().file}"
         for misfit in misfits[:3]
-        for change in _lowering(misfit.job.pod.requests, misfit.offer)
+        for change in _lowering(misfit.job.pod.requests, misfit.offering)
     )
     if len(misfits) > 3 or not smaller:
         smaller = "make those runners smaller"
@@ -186,13 +188,13 @@ def _several_runners(misfits: list[_Misfit], blame: _Blame | None) -> Finding:
     return error("job-too-large", blame.origin, blame.subject, message, fix)
 
 
-def jobs_fit(survey: Survey) -> Iterator[Finding]:
+def jobs_fit(context: Context) -> Iterator[Finding]:
     """Runners that fail for one reason give one finding, with the tightest cluster's numbers."""
     groups: dict[Hashable, list[tuple[_Misfit, _Blame | None]]] = {}
-    for view, bundle in survey.rendered():
+    for view, bundle in context.rendered():
         for job in view.jobs:
             if job.allowed and not job.fitting and not foreign_node(job):
-                tries = [_Misfit(view, bundle, job, offer) for offer in job.allowed]
+                tries = [_Misfit(view, bundle, job, offering) for offering in job.allowed]
                 misfit = min(tries, key=lambda misfit: misfit.distance)
                 blame = _overhead_to_blame(misfit) or _daemon_to_blame(misfit)
                 fleet = (job.runner.fleet, job.runner.runner_class, misfit.shortages[0].cause)
@@ -206,7 +208,7 @@ def jobs_fit(survey: Survey) -> Iterator[Finding]:
         alone = len(worst) == 1 and blame is None
         finding = _one_runner(misfit) if alone else _several_runners([*worst.values()], blame)
         views = {misfit.view.cluster.id for misfit, _ in group}
-        yield replace(finding, clusters=ids_of(v for v in survey.chosen if v.cluster.id in views))
+        yield replace(finding, clusters=ids_of(v for v in context.chosen if v.cluster.id in views))
 
 
 def _on_another_type(bundle: Bundle, job: Job) -> Fault:
@@ -239,15 +241,15 @@ def _on_another_type(bundle: Bundle, job: Job) -> Fault:
     )
 
 
-def _tight(job: Job, offer: Offering) -> Fault:
-    runner, spare = job.runner, offer.free.memory - job.pod.requests.memory
-    others = [o for o in job.fitting if o.free.memory > offer.free.memory]
+def _tight(job: Job, offering: Offering) -> Fault:
+    runner, spare = job.runner, offering.free.memory - job.pod.requests.memory
+    others = [o for o in job.fitting if o.free.memory > offering.free.memory]
     outcome = f"moves it to {others[0].instance.name}" if others else "stops it"
     message = (
         f"{runner.name} leaves {readable_bytes(spare)} of memory to spare on "
-        f"{offer.instance.name}, under 1%; a slightly larger DaemonSet {outcome}"
+        f"{offering.instance.name}, under 1%; a slightly larger DaemonSet {outcome}"
     )
-    fix = "".join(_lowering(Resources(memory=job.pod.requests.memory), offer)) or "lower memory"
+    fix = "".join(_lowering(Resources(memory=job.pod.requests.memory), offering)) or "lower memory"
     finding = warning("tight-memory", runner.origin("memory"), runner.name, message, fix)
     return Fault(finding, badness=-spare)
 
@@ -270,5 +272,5 @@ def jobs_fit_the_type_they_name(view: ClusterView) -> Iterator[Fault | Finding]:
         named = next((o for o in job.fitting if o.instance.name == runner.instance_type), None)
         if named is None:
             yield _on_another_type(view.bundle, job)
-        elif memory > fitting.safe_room(named).memory:
+        elif memory > fitting.safely_free(named).memory:
             yield _tight(job, named)

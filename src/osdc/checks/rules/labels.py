@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from osdc.checks.survey import ClusterView, Survey, ids_of, note, warning
+from osdc.checks.context import ClusterView, Context, ids_of, note, warning
 from osdc.model.findings import Finding
 from osdc.model.kube import quantities
 from osdc.modules.arc_runners.definitions import Runner
@@ -50,9 +50,9 @@ def _broken_promise(runner: Runner) -> Finding | None:
     return report("label-overstates", runner.origin(keys[0]), runner.name, message, fix)
 
 
-def labels_keep_their_promise(survey: Survey) -> Iterator[Finding]:
+def labels_keep_their_promise(context: Context) -> Iterator[Finding]:
     offered: dict[int, tuple[Runner, list[ClusterView]]] = {}
-    for view in survey.chosen:
+    for view in context.chosen:
         faulty = {found.origin.file for found in view.errors if found.origin}
         for runner in (scale_set.runner for scale_set in view.scale_sets):
             if runner.origin().file not in faulty:

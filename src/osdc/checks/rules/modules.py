@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from osdc.checks.survey import ClusterView, Fault, each_cluster, error, warning
+from osdc.checks.context import ClusterView, Fault, each_cluster, error, warning
 from osdc.config import folders, schema
 from osdc.model import wording
 from osdc.model.findings import Finding, Origin

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from osdc.checks.survey import ClusterView, each_cluster, error
+from osdc.checks.context import ClusterView, each_cluster, error
 from osdc.model import wording
 from osdc.model.findings import Finding
 

@@ -3,8 +3,8 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
+from osdc.checks.context import ClusterView, Context, Fault, each_cluster, error, ids_of, warning
 from osdc.checks.fitting import Job
-from osdc.checks.survey import ClusterView, Fault, Survey, each_cluster, error, ids_of, warning
 from osdc.model import wording
 from osdc.model.findings import Finding, Origin
 from osdc.modules.nodepools.resolve import PoolSpec
@@ -49,9 +49,9 @@ def reserved_pools_have_ids(view: ClusterView) -> Iterator[Fault | Finding]:
             yield warning("unused-reservation", origin, pools[0].module, message, fix)
 
 
-def ids_stay_in_one_region(survey: Survey) -> Iterator[Finding]:
+def ids_stay_in_one_region(context: Context) -> Iterator[Finding]:
     users: dict[str, list[tuple[ClusterView, PoolSpec]]] = {}
-    for view in survey.everything:
+    for view in context.everything:
         for pool in filter(_is_reserved, view.pools.values()):
             for reservation in pool.reservation_ids(view.cluster):
                 users.setdefault(reservation, []).append((view, pool))
@@ -107,7 +107,7 @@ def caps_fit_the_reservation(view: ClusterView) -> Iterator[Fault]:
             job
             for job in view.jobs
             if job.runner.gpu and job.scale_set.max_runners != 0 and job.fitting
-            if all(offer.pool.name in names for offer in job.fitting)
+            if all(offering.pool.name in names for offering in job.fitting)
         ]
         reserved = nodes * max(pool.instance.nvidia_gpus for pool in pools)
         promised = sum(job.runner.gpu * (job.scale_set.max_runners or float("inf")) for job in jobs)

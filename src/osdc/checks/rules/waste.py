@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from ipaddress import IPv4Network
 
-from osdc.checks.survey import ClusterView, Fault, Survey, each_cluster, ids_of, note, warning
+from osdc.checks.context import ClusterView, Context, Fault, each_cluster, ids_of, note, warning
 from osdc.config import folders
 from osdc.model import names, wording
 from osdc.model.findings import Finding, Origin
@@ -20,7 +20,7 @@ def fork_has_a_queue(view: ClusterView) -> Iterator[Fault]:
     settings = view.cluster.settings(ArcSettings)
     if view.scale_sets and settings.is_fork and not settings.queue_url:
         message = (
-            "the ARC fork makes room for the jobs that it reads from arc.queue_url, which is not "
+            "the ARC fork holds capacity for the jobs that it reads from arc.queue_url, which is not "
             "set; its listeners know only of their fixed capacity"
         )
         fix = "set arc.queue_url, or use a stock chart_version such as 0.14.1"
@@ -32,17 +32,17 @@ def fork_has_a_queue(view: ClusterView) -> Iterator[Fault]:
 def _used_by_workloads(view: ClusterView, fleet: str) -> bool:
     bundle = view.bundle
     return bundle is not None and any(
-        not scheduling.mismatch(workload.pod, offer.node)
+        not scheduling.mismatch(workload.pod, offering.node)
         for workload in view.workloads
         if workload.module in view.project.own_modules
-        for offer in bundle.offerings
-        if offer.pool.fleet == fleet
+        for offering in bundle.offerings
+        if offering.pool.fleet == fleet
     )
 
 
-def fleets_are_used(survey: Survey) -> Iterator[Finding]:
+def fleets_are_used(context: Context) -> Iterator[Finding]:
     """A fleet counts as used if any runner names it, as clusters share their pool modules."""
-    project = survey.project
+    project = context.project
     used = {
         file.runner.fleet
         for module in project.definitions
@@ -50,7 +50,7 @@ def fleets_are_used(survey: Survey) -> Iterator[Finding]:
     }
     unused: dict[str, tuple[PoolSpec, list[ClusterView]]] = {}
     # A misspelt or unread name leaves its fleet unused too.
-    for view in (view for view in survey.chosen if not view.errors):
+    for view in (view for view in context.chosen if not view.errors):
         for pool in view.pools.values():
             if pool.fleet not in used and pool.fleet != names.RUNNER_POD_FLEET:
                 unused.setdefault(pool.fleet, (pool, []))[1].append(view)
@@ -62,11 +62,11 @@ def fleets_are_used(survey: Survey) -> Iterator[Finding]:
             yield replace(finding, clusters=ids_of(views))
 
 
-def modules_are_listed(survey: Survey) -> Iterator[Finding]:
-    project = survey.project
-    if len(survey.everything) < len(project.sources) or any(v.errors for v in survey.everything):
+def modules_are_listed(context: Context) -> Iterator[Finding]:
+    project = context.project
+    if len(context.everything) < len(project.sources) or any(v.errors for v in context.everything):
         return
-    listed = {name for view in survey.everything for name in view.modules}
+    listed = {name for view in context.everything for name in view.modules}
     for name in sorted(project.definitions.keys() - listed) if listed else ():
         for path in folders.definition_files(project.root / "modules" / name)[:1]:
             message = f"no cluster lists the module {name}, so its definitions are not deployed"
@@ -74,9 +74,9 @@ def modules_are_listed(survey: Survey) -> Iterator[Finding]:
             yield note("unused-module", origin, name, message, "add it to a cluster's `modules`")
 
 
-def networks_are_apart(survey: Survey) -> Iterator[Finding]:
+def networks_are_apart(context: Context) -> Iterator[Finding]:
     networks = sorted(
-        ((IPv4Network(v.cluster.settings(BaseSettings).vpc_cidr), v) for v in survey.everything),
+        ((IPv4Network(v.cluster.settings(BaseSettings).vpc_cidr), v) for v in context.everything),
         key=lambda pair: pair[0],
     )
     # Sorted, a network comes right before those that it holds.

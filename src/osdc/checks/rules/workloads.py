@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from osdc.checks.context import ClusterView, Fault, each_cluster, error
 from osdc.checks.other_pods import Workload, free_base_node
-from osdc.checks.survey import ClusterView, Fault, each_cluster, error
 from osdc.model import wording
 from osdc.model.findings import Finding
 from osdc.model.kube import quantities, scheduling
@@ -16,7 +16,9 @@ from osdc.modules.eks.settings import BaseSettings
 
 
 def _off_base(workload: Workload, bundle: Bundle, base: NodeShape) -> Finding:
-    nodes = [offer.node._replace(allocatable=offer.free) for offer in bundle.offerings] + [base]
+    nodes = [offering.node._replace(allocatable=offering.free) for offering in bundle.offerings] + [
+        base
+    ]
     allowed = [node for node in nodes if not scheduling.mismatch(workload.pod, node)]
     if allowed:
         node = max(allowed, key=lambda node: node.allocatable.memory)
@@ -33,17 +35,17 @@ def _off_base(workload: Workload, bundle: Bundle, base: NodeShape) -> Finding:
 
 
 def _daemon_to_blame(view: ClusterView, bundle: Bundle, workload: Workload) -> Finding | None:
-    """Find a DaemonSet of the user's without which a pod of the platform would have room."""
+    """Find a DaemonSet of the user's without which a pod of the platform would fit."""
     for manifest, origin in view.own_objects("DaemonSet"):
         key = ObjectKey.of(manifest)
         others = [pod for other, pod in bundle.daemons.items() if other != key]
-        for node in (base_node(view.cluster), *(offer.node for offer in bundle.offerings)):
-            room = node.allocatable.minus(scheduling.daemon_overhead(others, node))
-            if scheduling.why_not(workload.pod, node._replace(allocatable=room)) is None:
-                left = room.minus(scheduling.daemon_overhead([bundle.daemons[key]], node))
+        for node in (base_node(view.cluster), *(offering.node for offering in bundle.offerings)):
+            free = node.allocatable.minus(scheduling.daemon_overhead(others, node))
+            if scheduling.why_not(workload.pod, node._replace(allocatable=free)) is None:
+                left = free.minus(scheduling.daemon_overhead([bundle.daemons[key]], node))
                 if shortage := scheduling.why_not(workload.pod, node._replace(allocatable=left)):
                     message = (
-                        f"{key} takes the room of {workload.key}: on {node.name} it {shortage}"
+                        f"{key} takes the capacity of {workload.key}: on {node.name} it {shortage}"
                     )
                     fix = "lower its requests, or keep it off these nodes with a nodeSelector"
                     return error("workload-has-no-node", origin, key.name, message, fix)

@@ -5,14 +5,18 @@ from typing import Any
 import msgspec
 
 from osdc.model import names
+from osdc.model.kube import times
+from osdc.model.kube.nodes import LiveTaint
 from osdc.model.kube.views import Named, Status, View
 
 
 class ClaimSpec(View):
+    startup_taints: tuple[LiveTaint, ...] = ()
     termination_grace_period: str = ""
 
 
 class ClaimStatus(Status):
+    provider_id: str = msgspec.field(default="", name="providerID")
     node_name: str = ""
     capacity: dict[str, Any] = {}
 
@@ -25,4 +29,9 @@ class NodeClaim(Named):
 
     @property
     def pool(self) -> str:
-        return self.metadata.labels.get(names.NODE_POOL, "")
+        return self.labels.get(names.NODE_POOL, "")
+
+    @property
+    def grace_period(self) -> float:
+        """Return how long a drain waits for pods, even those marked do-not-disrupt."""
+        return times.parse_duration(self.spec.termination_grace_period or "Never")

@@ -4,14 +4,16 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
 
 from osdc.model import instances, names
 from osdc.model.instances import InstanceType
-from osdc.model.karpenter import allocatable
+from osdc.model.karpenter import allocatable, limits
 from osdc.model.karpenter.allocatable import MemoryModel
+from osdc.model.karpenter.budgets import Budget
+from osdc.model.karpenter.limits import Excess, Usage
 from osdc.model.kube import quantities, scheduling, selectors, times
-from osdc.model.kube.manifests import Manifest, dig
+from osdc.model.kube.manifests import Manifest, being_deleted, by_name, dig
 from osdc.model.kube.resources import Resources
 from osdc.model.kube.scheduling import Mismatch, NodeShape, PodShape, Shortage
 from osdc.model.kube.selectors import Requirement
@@ -19,12 +21,6 @@ from osdc.model.kube.taints import Taint
 
 _TOPOLOGY_POLICY = re.compile(r"topologyManagerPolicy: *\"?([\w-]+)")
 _SERIES = re.compile(r"([a-z]+)(?:-\d+tb)?(\d+)")
-_KARPENTER_DEFAULT_BUDGET = "10%"
-
-
-def budget_allows(budget: str, nodes: int) -> int:
-    """Return how many of a pool's nodes may go at once. Percentages round up."""
-    return math.ceil(nodes * int(budget[:-1]) / 100) if budget.endswith("%") else int(budget)
 
 
 def instance_labels(instance: InstanceType) -> dict[str, str]:
@@ -50,28 +46,59 @@ def instance_labels(instance: InstanceType) -> dict[str, str]:
     return labels
 
 
+def ami_family(class_spec: Manifest) -> str:
+    """Return an EC2NodeClass's `amiFamily` in lower case. An alias implies one."""
+    return str(class_spec.get("amiFamily") or _ami_alias(class_spec).partition("@")[0]).lower()
+
+
+def _ami_alias(class_spec: Manifest) -> str:
+    return "".join(dig(t, "alias", default="") for t in class_spec.get("amiSelectorTerms") or ())
+
+
+def class_name(node_pool: Manifest) -> str:
+    name: str = dig(node_pool, "spec", "template", "spec", "nodeClassRef", "name", default="")
+    return name
+
+
+def _unready(*holders: Manifest) -> str | None:
+    conditions = (c for h in holders for c in dig(h, "status", "conditions", default=()))
+    unmet = (c for c in conditions if (c["type"], c["status"]) == ("Ready", "False"))
+    return next((condition.get("message", "") for condition in unmet), None)
+
+
 @dataclass(frozen=True)
 class Pool:
     name: str
+    own_labels: Mapping[str, str]
+    """The NodePool's. `labels` are those of its nodes."""
     weight: int
+    requirements: tuple[Requirement, ...]
     instance_types: tuple[InstanceType, ...]
-    """Empty if the pool's requirements contradict each other, as then nothing launches."""
+    """Cheapest first, as they are launched. Empty if the requirements contradict each other."""
     labels: Mapping[str, str]
     taints: tuple[Taint, ...]
     startup_taints: tuple[Taint, ...]
     limits: Mapping[str, str]
+    reported_usage: Usage
     consolidation_policy: str
     consolidate_after: float
-    budgets: tuple[str, ...]
+    budgets: tuple[Budget, ...]
+    unready: str | None
+    """Karpenter's message, if it says that the pool or its class is not ready."""
+    class_name: str
+    has_class: bool
+    """Without its EC2NodeClass a pool launches nothing, and the fields below are defaults."""
+    ami_family: str
+    ami_alias: str
+    user_data: str
     root_volume: int
     uses_instance_store: bool
     topology_policy: str
 
     @classmethod
     def parse(cls, node_pool: Manifest, node_class: Manifest) -> "Pool":
-        name = node_pool["metadata"]["name"]
-        spec = node_pool["spec"]
-        template = spec["template"]["spec"]
+        name, spec = node_pool["metadata"]["name"], node_pool["spec"]
+        template, disruption = spec["template"]["spec"], spec.get("disruption") or {}
         requirements = tuple(map(Requirement.parse, template.get("requirements", ())))
         labels = {
             names.CAPACITY_TYPE: "on-demand",
@@ -79,37 +106,39 @@ class Pool:
             **dig(spec, "template", "metadata", "labels", default={}),
             names.NODE_POOL: name,
         }
-        budgets = dig(spec, "disruption", "budgets") or [{"nodes": _KARPENTER_DEFAULT_BUDGET}]
-        volumes = dig(node_class, "spec", "blockDeviceMappings") or [{}]
+        class_spec = node_class.get("spec") or {}
+        volumes = class_spec.get("blockDeviceMappings") or [{}]
         root_volume = dig(volumes[0], "ebs", "volumeSize", default=allocatable.DEFAULT_ROOT_VOLUME)
-        topology = _TOPOLOGY_POLICY.search(dig(node_class, "spec", "userData", default=""))
+        user_data = dig(class_spec, "userData", default="")
+        topology = _TOPOLOGY_POLICY.search(user_data)
         return cls(
             name=name,
+            own_labels=node_pool["metadata"].get("labels") or {},
             weight=spec.get("weight", 0),
+            requirements=requirements,
             instance_types=_allowed_types(requirements, labels),
             labels=labels,
             taints=tuple(map(Taint.parse, template.get("taints", ()))),
             startup_taints=tuple(map(Taint.parse, template.get("startupTaints", ()))),
-            limits=spec.get("limits", {}),
-            consolidation_policy=dig(
-                spec, "disruption", "consolidationPolicy", default="WhenEmptyOrUnderutilized"
-            ),
-            consolidate_after=times.parse_duration(
-                dig(spec, "disruption", "consolidateAfter", default="0s")
-            ),
-            budgets=tuple(budget["nodes"] for budget in budgets),
+            limits=spec.get("limits") or {},
+            reported_usage=Usage.parse(dig(node_pool, "status", "resources", default={})),
+            consolidation_policy=disruption.get("consolidationPolicy", "WhenEmptyOrUnderutilized"),
+            consolidate_after=times.parse_duration(disruption.get("consolidateAfter", "0s")),
+            budgets=tuple(map(Budget.parse, dig(disruption, "budgets", default=[{}]))),
+            unready=_unready(node_class, node_pool),
+            class_name=class_name(node_pool),
+            has_class=bool(node_class),
+            ami_family=ami_family(class_spec),
+            ami_alias=_ami_alias(class_spec),
+            user_data=user_data,
             root_volume=quantities.units(root_volume),
-            uses_instance_store=dig(node_class, "spec", "instanceStorePolicy") == "RAID0",
+            uses_instance_store=class_spec.get("instanceStorePolicy") == "RAID0",
             topology_policy=topology[1] if topology else "none",
         )
 
     @property
     def fleet(self) -> str:
         return self.labels.get(names.FLEET, self.name)
-
-    def disruptions_allowed(self, nodes: int) -> int:
-        """Return the smallest budget, taking each as always active and for every reason."""
-        return min(budget_allows(budget, nodes) for budget in self.budgets)
 
     def disk(self, instance: InstanceType) -> int:
         if self.uses_instance_store and instance.nvme_gb:
@@ -118,8 +147,8 @@ class Pool:
 
     def node(self, instance: InstanceType, memory: int) -> NodeShape:
         """Return a new node with `memory` bytes of capacity, once its startup taints are gone."""
-        room = allocatable.allocatable(instance, memory, self.disk(instance))
-        return NodeShape(self.name, {**self.labels, **instance_labels(instance)}, self.taints, room)
+        free = allocatable.allocatable(instance, memory, self.disk(instance))
+        return NodeShape(self.name, {**self.labels, **instance_labels(instance)}, self.taints, free)
 
 
 def _allowed_types(
@@ -130,42 +159,46 @@ def _allowed_types(
     for requirement in requirements:
         if requirement[:2] == (names.KUBERNETES_INSTANCE_TYPE, "In"):
             candidates = requirement.values
-    return tuple(
+    allowed = (
         instance
         for instance in map(catalogue.get, candidates)
         if instance
         and not selectors.first_unmet(requirements, {**labels, **instance_labels(instance)})
     )
+    return tuple(sorted(allowed, key=lambda i: instances.list_prices().get(i.name, math.inf)))
 
 
-def parse_pools(objects: Iterable[Manifest]) -> list[Pool]:
-    """Return the pools among these objects, heaviest first, as Karpenter tries them.
-
-    A NodePool whose EC2NodeClass is missing launches nothing and is left out.
-    """
-    everything = list(objects)
-    classes = {o["metadata"]["name"]: o for o in everything if o["kind"] == "EC2NodeClass"}
-    pools = [
-        Pool.parse(o, node_class)
-        for o in everything
-        if o["kind"] == "NodePool"
-        and (node_class := classes.get(dig(o, "spec", "template", "spec", "nodeClassRef", "name")))
-    ]
-    return sorted(pools, key=lambda pool: (-pool.weight, pool.name))
+def precedence(name: str, weight: int) -> tuple[int, str]:
+    """Karpenter tries the greatest first: the highest weight, and of equals the last name."""
+    return weight, name
 
 
-class Offering(NamedTuple):
-    """One instance type of one pool, and the room that its DaemonSets leave."""
+def ranked(pools: Iterable[Pool]) -> list[Pool]:
+    return sorted(pools, key=lambda pool: precedence(pool.name, pool.weight), reverse=True)
+
+
+def read(node_pools: Iterable[Manifest], node_classes: Iterable[Manifest]) -> dict[str, Pool]:
+    """Return pools by name, as Karpenter tries them. What is being deleted counts as gone."""
+    classes = by_name([found for found in node_classes if not being_deleted(found)])
+    staying = (found for found in node_pools if not being_deleted(found))
+    parsed = (Pool.parse(found, classes.get(class_name(found), {})) for found in staying)
+    return {pool.name: pool for pool in ranked(parsed)}
+
+
+@dataclass(frozen=True, eq=False)
+class Offering:
+    """One instance type of one pool, and the free capacity that its DaemonSets leave."""
 
     pool: Pool
     instance: InstanceType
     node: NodeShape
     """The real node."""
+    capacity: Resources
     estimate: Resources
     """Allocatable as Karpenter expects it before any such node has run."""
     overhead: Resources
 
-    @property
+    @cached_property
     def free(self) -> Resources:
         """Return what other pods can have by both figures."""
         return self.node.allocatable.at_most(self.estimate).minus(self.overhead)
@@ -173,6 +206,21 @@ class Offering(NamedTuple):
     def why_not(self, pod: PodShape) -> Mismatch | Shortage | None:
         barred = scheduling.mismatch(pod, self.node)
         return barred or next(iter(scheduling.shortages(pod.requests, self.free)), None)
+
+    def excess(self, used: Usage) -> Excess | None:
+        """Return the limit that forbids this launch. Karpenter goes by its estimate for that."""
+        if not self.pool.limits:
+            return None
+        memory = self.estimate.memory + allocatable.reserved_memory(self.instance)
+        return limits.excess(self.pool.limits, used, self.capacity._replace(memory=memory))
+
+    def launch(self, usage: dict[str, Usage], wanted: int = 1) -> int:
+        """Add as many nodes to the pool's usage as its limits allow, and return how many."""
+        for launched in range(wanted):
+            if self.excess(usage[self.pool.name]):
+                return launched
+            usage[self.pool.name] = usage[self.pool.name].plus(self.capacity)
+        return wanted
 
 
 def offerings(
@@ -183,10 +231,10 @@ def offerings(
     daemons = scheduling.joined(daemons)
     for pool in pools:
         for instance in pool.instance_types:
-            node = pool.node(instance, memory.real(instance))
-            estimate = allocatable.allocatable(
-                instance, memory.estimated(instance), pool.disk(instance)
-            )
+            real, disk = memory.real(instance), pool.disk(instance)
+            node = pool.node(instance, real)
+            capacity = node.allocatable._replace(cpu=instance.vcpu * 1000, memory=real, disk=disk)
+            estimate = allocatable.allocatable(instance, memory.estimated(instance), disk)
             overhead = scheduling.daemon_overhead(daemons, node)
-            found.append(Offering(pool, instance, node, estimate, overhead))
+            found.append(Offering(pool, instance, node, capacity, estimate, overhead))
     return found

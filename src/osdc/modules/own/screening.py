@@ -33,10 +33,10 @@ def _read_pod(spec: Manifest) -> None:
 
 def _read_pool(node_pool: Manifest) -> None:
     pool = Pool.parse(node_pool, {})
-    pool.disruptions_allowed(1)
-    node_class = dig(node_pool, "spec", "template", "spec", "nodeClassRef", "name", default="")
+    for budget in pool.budgets:
+        budget.is_active(now=0)
     taints = (part for taint in (*pool.taints, *pool.startup_taints) for part in taint)
-    _require_text((node_class, *pool.labels.values(), *taints))
+    _require_text((pool.class_name, *pool.labels.values(), *taints))
 
 
 def _read(manifest: Manifest) -> None:

@@ -1,27 +1,25 @@
 """Stands in for KEDA. Of its scalers only `cron` is played; the others report no load."""
 
 from osdc.clients.kube import kinds
-from osdc.model.kube.manifests import Manifest, dig
-from osdc.sandbox.stand_ins import cron, reading
+from osdc.model import cron, names
+from osdc.model.kube.manifests import Manifest
+from osdc.model.kube.views import Named
+from osdc.model.kube.workloads import Workload
 from osdc.sandbox.stand_ins.world import World
 
-_PAUSED_AT = "autoscaling.keda.sh/paused-replicas"
 _DEFAULT_MAXIMUM = 100
-
-
-def _is_open(window: Manifest, now: float) -> bool:
-    start, end = (cron.last_firing(window[e], now, window["timezone"]) for e in ("start", "end"))
-    return start >= end
 
 
 def replicas(scaled: Manifest, now: float) -> int:
     """Return how many replicas a ScaledObject asks for."""
-    if paused := reading.annotations(scaled).get(_PAUSED_AT):
+    if paused := Named.of(scaled).annotations.get(names.PAUSED_AT):
         return int(paused)
     spec = scaled["spec"]
-    windows = [trigger["metadata"] for trigger in spec["triggers"] if trigger["type"] == "cron"]
-    asked = [int(window["desiredReplicas"]) for window in windows if _is_open(window, now)]
-    wanted = max([spec.get("minReplicaCount", 0), *asked])
+    windows = (
+        cron.Window(w["start"], w["end"], w["timezone"], int(w["desiredReplicas"]))
+        for w in (trigger["metadata"] for trigger in spec["triggers"] if trigger["type"] == "cron")
+    )
+    wanted = max([spec.get("minReplicaCount", 0), *(window.replicas_at(now) for window in windows)])
     return int(min(wanted, spec.get("maxReplicaCount", _DEFAULT_MAXIMUM)))
 
 
@@ -35,9 +33,9 @@ class Keda:
             with world.handling(scaled):
                 world.reached(cron.next_minute(world.now))
                 name = scaled["spec"]["scaleTargetRef"]["name"]
-                target = world.get(kinds.DEPLOYMENT, name, reading.namespace(scaled))
+                target = world.find(Workload, kinds.DEPLOYMENT, name, Named.of(scaled).namespace)
                 wanted = replicas(scaled, world.now)
-                if target and dig(target, "spec", "replicas") != wanted:
+                if target and target.spec.replicas != wanted:
                     world.patch(target, {"spec": {"replicas": wanted}})
                 ready = {"type": "Ready", "status": str(bool(target))}
                 world.set_status(scaled, {"conditions": [ready]})

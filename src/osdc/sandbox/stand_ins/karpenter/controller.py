@@ -5,216 +5,220 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from osdc.clients.kube import kinds
-from osdc.model import names
-from osdc.model.karpenter import pools
+from osdc.model import startup_taints
+from osdc.model.karpenter import limits, pools
 from osdc.model.karpenter.allocatable import MemoryModel
+from osdc.model.karpenter.claims import NodeClaim
+from osdc.model.karpenter.drift import Revision
+from osdc.model.karpenter.limits import Usage
 from osdc.model.karpenter.pools import Offering, Pool
 from osdc.model.kube.manifests import Manifest, dig
-from osdc.model.kube.resources import NOTHING
-from osdc.model.kube.scheduling import PodShape
+from osdc.model.kube.nodes import Node
+from osdc.model.kube.pods import Pod
+from osdc.model.kube.views import Named, Status, grouped
+from osdc.model.kube.workloads import Workload
 from osdc.sandbox import marks
-from osdc.sandbox.stand_ins import reading
-from osdc.sandbox.stand_ins.karpenter import machines, provisioning
+from osdc.sandbox.stand_ins.karpenter import nodes, provisioning
 from osdc.sandbox.stand_ins.karpenter.disruption import Disruption
-from osdc.sandbox.stand_ins.karpenter.machines import Machine
-from osdc.sandbox.stand_ins.world import Obstacle, World, log
+from osdc.sandbox.stand_ins.karpenter.nodes import StateNode
+from osdc.sandbox.stand_ins.world import Obstacle, World, conditions, log, made_by, stamp
 
 _DEPLOYMENT = ("karpenter", "karpenter")
 
 
-class _Usable(NamedTuple):
+class Usable(NamedTuple):
     """A NodePool whose EC2NodeClass exists."""
 
     pool: Pool
-    hashes: dict[str, str]
-    revision: tuple[object, ...]
+    revisions: tuple[Revision, ...]
+    generations: object
+
+    @classmethod
+    def of(cls, node_pool: Manifest, node_class: Manifest, generations: object = None) -> "Usable":
+        revisions = (Revision.of(node_pool), Revision.of(node_class))
+        return cls(Pool.parse(node_pool, node_class), revisions, generations)
+
+    @property
+    def hashes(self) -> dict[str, str]:
+        return {key: value for revision in self.revisions for key, value in revision.hashes.items()}
+
+    def drifts(self, claim: NodeClaim) -> bool:
+        return any(
+            revision.drifts(claim.annotations, lambda required: required.met_by(claim.labels))
+            for revision in self.revisions
+        )
 
 
 def _conditions(found: Manifest, **states: bool) -> list[Manifest]:
-    built = reading.conditions(found, states, message="")
+    built = conditions(Status.of(found.get("status", {})), states, message="")
     return [{**condition, "reason": condition["type"]} for condition in built]
-
-
-def _spec_revision(*found: Manifest) -> tuple[object, ...]:
-    return tuple((reading.uid(each), each["metadata"]["generation"]) for each in found)
-
-
-def _destination(pod: Manifest) -> str:
-    return reading.node_of(pod) or str(pod["status"].get("nominatedNodeName", ""))
 
 
 class Karpenter:
     def __init__(self, world: World) -> None:
         self._world = world
         self._disruption = Disruption(world)
-        self._usable: dict[str, _Usable] = {}
+        self._usable: dict[str, Usable] = {}
         self._reported: dict[str, Obstacle] = {}
 
     def reconcile(self) -> None:
         world = self._world
-        pods = world.all(kinds.POD)
-        pending = list(filter(provisioning.is_pending, pods))
+        pods = world.views(Pod, kinds.POD)
+        pending = [pod for pod in pods if pod.provisionable]
         if down := world.outage(*_DEPLOYMENT):
-            world.obstacles.update(dict.fromkeys(map(reading.uid, pending), down))
+            world.obstacles.update({pod.uid: down for pod in pending})
             return
         self._read_pools()
-        by_node = reading.grouped(pods, _destination)
-        fleet = []
-        for claim in world.all(kinds.NODE_CLAIM):
-            name = machines.node_name(claim)
-            fleet.append(Machine(claim, world.get(kinds.NODE, name), by_node[name]))
+        by_node = grouped(pods, lambda pod: pod.host)
+        fleet = {}
+        for claim in world.views(NodeClaim, kinds.NODE_CLAIM):
+            name = nodes.node_name(claim)
+            fleet[name] = StateNode(
+                claim, world.find(Node, kinds.NODE, name), by_node.get(name, [])
+            )
             with world.handling(claim):
-                self._tend(fleet[-1])
+                self._tend(fleet[name])
         self._release_orphans()
-        awaited = self._provision(pending, fleet, by_node) if pending else set()
-        usage = provisioning.Usage(fleet)
-        for node_pool in world.all(kinds.NODE_POOL):
-            name = reading.name(node_pool)
+        usage = limits.usage((), [state.claim for state in fleet.values()])
+        nominated = self._provision(pending, fleet, by_node, usage) if pending else set()
+        members = grouped(fleet.values(), lambda state: state.claim.pool)
+        for node_pool in world.views(Named, kinds.NODE_POOL):
+            name = node_pool.name
             with world.handling(node_pool):
-                if name in self._usable and usage.nodes[name]:
-                    members = [machine for machine in fleet if machine.pool == name]
-                    self._disruption.choose(self._usable[name].pool, node_pool, members, awaited)
-                self._report(node_pool, usage)
+                if usable := self._usable.get(name):
+                    self._disruption.choose(usable.pool, members.get(name, ()), nominated)
+                self._report(world.whole(node_pool), usage[name], ready=bool(usable))
 
     def _release_orphans(self) -> None:
         """Let a deleted Node go if its NodeClaim has been forced away."""
         world = self._world
-        for node in filter(reading.deleting, world.all(kinds.NODE)):
-            if not world.get(kinds.NODE_CLAIM, reading.owner(node, "name")):
+        for node in world.views(Node, kinds.NODE):
+            if node.deleting and not world.get(kinds.NODE_CLAIM, node.metadata.owner("NodeClaim")):
                 with world.handling(node):
-                    world.release(node, machines.FINALIZER)
+                    world.release(node, nodes.FINALIZER)
 
     def _read_pools(self) -> None:
         world, known = self._world, self._usable
         self._usable = {}
-        for node_pool in world.all(kinds.NODE_POOL):
-            name = reading.name(node_pool)
-            reference = dig(node_pool, "spec", "template", "spec", "nodeClassRef", "name")
-            node_class = world.get(kinds.NODE_CLASS, reference)
-            if not node_class or reading.deleting(node_pool):
+        for view in world.views(Named, kinds.NODE_POOL):
+            name, node_pool = view.name, world.whole(view)
+            node_class = world.get(kinds.NODE_CLASS, pools.class_name(node_pool))
+            if not node_class or view.deleting:
                 continue
-            revision = _spec_revision(node_pool, node_class)
-            if name in known and known[name].revision == revision:
+            both = (view, world.view(Named, node_class))
+            generations = [(each.uid, each.metadata.generation) for each in both]
+            if name in known and known[name].generations == generations:
                 self._usable[name] = known[name]
                 continue
             with world.handling(node_pool):
                 world.set_status(node_class, {"conditions": _conditions(node_class, Ready=True)})
-                hashes = machines.hashes(node_pool, node_class)
-                self._usable[name] = _Usable(Pool.parse(node_pool, node_class), hashes, revision)
+                self._usable[name] = Usable.of(node_pool, node_class, generations)
 
-    def _report(self, node_pool: Manifest, usage: provisioning.Usage) -> None:
-        name = reading.name(node_pool)
-        usable = name in self._usable
+    def _report(self, node_pool: Manifest, used: Usage, *, ready: bool) -> None:
+        # A merge patch would leave the amounts that have fallen to zero as they were.
         amounts = dict.fromkeys(dig(node_pool, "status", "resources", default=()), "0")
-        amounts |= usage.amounts.get(name, NOTHING).to_quantities()
         status = {
-            "conditions": _conditions(node_pool, NodeClassReady=usable, Ready=usable),
-            "nodes": usage.nodes[name],
-            "resources": {**amounts, "nodes": str(usage.nodes[name])},
+            "conditions": _conditions(node_pool, NodeClassReady=ready, Ready=ready),
+            "nodes": used.nodes,
+            "resources": {**amounts, **used.capacity.to_quantities(), "nodes": str(used.nodes)},
         }
         self._world.set_status(node_pool, status)
 
-    def _tend(self, machine: Machine) -> None:
-        world, claim = self._world, machine.claim
-        launched = dig(claim, "status", "providerID")
-        registered = reading.condition(claim, "Registered").get("status") == "True"
-        if machine.leaving or not launched or (registered and not machine.node):
-            self._disruption.drain(machine)
+    def _tend(self, state: StateNode) -> None:
+        world, claim = self._world, state.claim
+        lost_its_node = claim.status.holds("Registered") and not state.node
+        if state.leaving or not claim.status.provider_id or lost_its_node:
+            self._disruption.drain(state)
             return
-        if machine.node is None:
-            machine.node = self._boot(claim)
-        node_pool, usable = world.get(kinds.NODE_POOL, machine.pool), self._usable.get(machine.pool)
-        if not machine.registered:
-            if node_pool and marks.UNREGISTERED in reading.annotations(node_pool):
+        whole, usable = world.whole(claim), self._usable.get(claim.pool)
+        state.node = state.node or self._boot(whole, usable)
+        if not state.registered:
+            node_pool = world.find(Named, kinds.NODE_POOL, claim.pool)
+            if node_pool and marks.UNREGISTERED in node_pool.annotations:
                 return
-            machine.node = world.patch(machine.node, machines.registration(claim, machine.node))
-        if not machine.initialized and not machine.startup_taints:
-            change = {"metadata": {"labels": {machines.INITIALIZED: "true"}}}
-            machine.node = world.patch(machine.node, change)
+            change = nodes.registration(whole, state.node)
+            state.node = world.view(Node, world.patch(state.node, change))
+        if not state.initialized and not state.startup_taints:
+            change = {"metadata": {"labels": {nodes.INITIALIZED: "true"}}}
+            state.node = world.view(Node, world.patch(state.node, change))
         states = dict.fromkeys(("Launched", "Registered"), True)
-        states |= dict.fromkeys(("Initialized", "Ready"), machine.initialized)
-        if node_pool and usable and machines.drifted(claim, node_pool, usable.hashes):
+        states |= dict.fromkeys(("Initialized", "Ready"), state.initialized)
+        if usable and usable.drifts(claim):
             states["Drifted"] = True
-        status = {
-            "nodeName": reading.name(machine.node),
-            "conditions": _conditions(claim, **states),
-        }
-        machine.claim = world.set_status(claim, status)
+        status = {"nodeName": state.node.name, "conditions": _conditions(whole, **states)}
+        state.claim = world.view(NodeClaim, world.set_status(claim, status))
 
-    def _boot(self, claim: Manifest) -> Manifest:
-        node_class = self._world.get(kinds.NODE_CLASS, dig(claim, "spec", "nodeClassRef", "name"))
-        return self._world.create(machines.new_node(claim, node_class))
+    def _boot(self, claim: Manifest, usable: Usable | None) -> Node:
+        node = nodes.new_node(claim, usable.pool.ami_family if usable else "")
+        return self._world.view(Node, self._world.create(node))
 
     def _memory(self) -> MemoryModel:
-        deployment = self._world.get(kinds.DEPLOYMENT, *_DEPLOYMENT) or {}
-        return MemoryModel(
-            **json.loads(reading.annotations(deployment).get(marks.MEMORY_MODEL, "{}"))
-        )
+        deployment = self._world.find(Workload, kinds.DEPLOYMENT, *_DEPLOYMENT)
+        model = deployment and deployment.annotations.get(marks.MEMORY_MODEL)
+        return MemoryModel(**json.loads(model or "{}"))
 
     def _provision(
         self,
-        pending: Sequence[Manifest],
-        fleet: Sequence[Machine],
-        by_node: dict[str, list[Manifest]],
+        pending: Sequence[Pod],
+        fleet: dict[str, StateNode],
+        by_node: dict[str, list[Pod]],
+        usage: dict[str, Usage],
     ) -> set[str]:
-        world, memory = self._world, self._memory()
-        templates = [daemon["spec"]["template"] for daemon in world.all(kinds.DAEMON_SET)]
-        daemons = [(PodShape.parse(template["spec"]), template) for template in templates]
-        machine_of = {machines.node_name(machine.claim): machine for machine in fleet}
-        rooms = []
-        for node in world.all(kinds.NODE):
-            name = reading.name(node)
-            machine = machine_of.get(name)
-            if not (machine and machine.leaving):
-                rooms.append(
-                    provisioning.room_on(node, by_node[name], machine, daemons, world.obstacles)
-                )
-        ranked = sorted((u.pool for u in self._usable.values()), key=lambda p: (-p.weight, p.name))
-        offerings = [
-            (offer, machines.capacity(offer, memory.real(offer.instance)))
-            for offer in pools.offerings(ranked, [shape for shape, _ in daemons], memory)
-        ]
-        plan = provisioning.plan(pending, rooms, offerings, provisioning.Usage(fleet))
+        world = self._world
+        daemons = [each.spec.template.shape for each in world.views(Workload, kinds.DAEMON_SET)]
+        removers = startup_taints.removers(world.all(kinds.DAEMON_SET))
+        bins = []
+        for node in world.views(Node, kinds.NODE):
+            state, pods = fleet.get(node.name), by_node.get(node.name, ())
+            if state is None or (state.initialized and not state.leaving):
+                bins.append(provisioning.bin_of(node, pods, daemons, set()))
+            elif not state.leaving:
+                # Startup taints are overlooked until a node is initialized. Any other counts.
+                passing = {nodes.UNREGISTERED.key, *state.startup_taints}
+                bins.append(provisioning.bin_of(node, pods, daemons, passing))
+                bins[-1].obstacle = provisioning.start_obstacle(state, removers, world.obstacles)
+        ranked = pools.ranked(usable.pool for usable in self._usable.values())
+        offerings = pools.offerings(ranked, daemons, self._memory())
+        plan = provisioning.plan(pending, bins, offerings, usage)
         world.obstacles.update(plan.obstacles)
-        for offer in plan.launches:
-            self._launch(offer, memory)
+        for offering in plan.launches:
+            self._launch(offering)
         self._explain(plan.refused)
-        return plan.awaited
+        return plan.nominated
 
-    def _launch(self, offer: Offering, memory: MemoryModel) -> None:
-        world, name = self._world, offer.pool.name
-        node_pool = world.get(kinds.NODE_POOL, name)
+    def _launch(self, offering: Offering) -> None:
+        world, usable = self._world, self._usable[offering.pool.name]
+        node_pool = world.get(kinds.NODE_POOL, offering.pool.name)
         assert node_pool
         with world.handling(node_pool):
-            claim = world.create(machines.new_claim(offer, node_pool, self._usable[name].hashes))
+            claim = world.create(nodes.new_claim(offering, node_pool, usable.hashes))
             status = {
-                "providerID": f"sandbox:///{reading.name(claim)}",
-                "capacity": machines.capacity(offer, memory.real(offer.instance)).to_quantities(),
-                "allocatable": offer.node.allocatable.to_quantities(),
+                "providerID": f"sandbox:///{Named.of(claim).name}",
+                "capacity": offering.capacity.to_quantities(),
+                "allocatable": offering.node.allocatable.to_quantities(),
             }
-            node = self._boot(world.set_status(claim, status))
-            instance_type = reading.labels(node)[names.KUBERNETES_INSTANCE_TYPE]
-            log.info("Karpenter: launched %s (%s)", reading.name(node), instance_type)
+            node = self._boot(world.set_status(claim, status), usable)
+            log.info("Karpenter: launched %s (%s)", node.name, node.instance_type)
 
-    def _explain(self, refused: Sequence[Manifest]) -> None:
+    def _explain(self, refused: Sequence[Pod]) -> None:
         """Give each pod that no pool takes an Event, as Karpenter does."""
         world, before = self._world, self._reported
-        self._reported = {reading.uid(pod): world.obstacles[reading.uid(pod)] for pod in refused}
+        self._reported = {pod.uid: world.obstacles[pod.uid] for pod in refused}
         for pod in refused:
-            obstacle = self._reported[reading.uid(pod)]
-            if before.get(reading.uid(pod)) == obstacle:
+            obstacle = self._reported[pod.uid]
+            if before.get(pod.uid) == obstacle:
                 continue
-            subject = {key: pod["metadata"][key] for key in ("name", "namespace", "uid")}
-            event = reading.made_by(
+            subject = {"name": pod.name, "namespace": pod.namespace, "uid": pod.uid}
+            event = made_by(
                 "karpenter",
                 kinds.EVENT,
-                {"generateName": f"{subject['name']}-", "namespace": subject["namespace"]},
+                {"generateName": f"{pod.name}-", "namespace": pod.namespace},
                 involvedObject={"apiVersion": "v1", "kind": "Pod", **subject},
                 type="Warning",
                 reason="FailedScheduling",
                 message=f"Failed to schedule pod, {obstacle.text}",
                 source={"component": "karpenter"},
-                lastTimestamp=reading.stamp(),
+                lastTimestamp=stamp(),
             )
             with world.handling(pod):
                 world.create(event)

@@ -1,36 +1,18 @@
 """Choose empty and drifted nodes within a pool's budgets, and drain those that leave."""
 
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Collection, Iterator, Sequence
 
-from osdc.model.karpenter import pools
+import msgspec
+
+from osdc.model import cron, names
+from osdc.model.karpenter import budgets
+from osdc.model.karpenter.budgets import Reason
 from osdc.model.karpenter.pools import Pool
 from osdc.model.kube import times
-from osdc.model.kube.manifests import Manifest, dig
 from osdc.model.kube.taints import Taint
-from osdc.sandbox.stand_ins import cron, reading
-from osdc.sandbox.stand_ins.karpenter import machines
-from osdc.sandbox.stand_ins.karpenter.machines import Machine
+from osdc.sandbox.stand_ins.karpenter.nodes import FINALIZER, StateNode
 from osdc.sandbox.stand_ins.world import World, log
-
-_DISRUPTED = Taint("karpenter.sh/disrupted").to_manifest()
-_DEFAULT_BUDGETS = ({"nodes": "10%"},)
-
-
-def allowed(node_pool: Manifest, reason: str, nodes: int, now: float) -> int:
-    """Return the smallest budget that is active and covers the reason."""
-    budgets = [
-        pools.budget_allows(budget["nodes"], nodes)
-        for budget in dig(node_pool, "spec", "disruption", "budgets") or _DEFAULT_BUDGETS
-        if reason in budget.get("reasons", (reason,))
-        if "schedule" not in budget
-        or now - cron.last_firing(budget["schedule"], now)
-        < times.parse_duration(budget["duration"])
-    ]
-    return min(budgets, default=nodes)
-
-
-def _grace_period(machine: Machine) -> float:
-    return times.parse_duration(machine.claim["spec"].get("terminationGracePeriod", "Never"))
 
 
 class Disruption:
@@ -38,59 +20,59 @@ class Disruption:
         self._world = world
         self._empty_since: dict[str, float] = {}
 
-    def _reason(self, machine: Machine, pool: Pool) -> str | None:
-        world, uid = self._world, reading.uid(machine.claim)
-        if machine.workload:
-            self._empty_since.pop(uid, None)
-        elif world.reached(self._empty_since.setdefault(uid, world.now) + pool.consolidate_after):
-            return "Empty"
-        if reading.condition(machine.claim, "Drifted").get("status") != "True":
-            return None
-        shielded = any(map(machines.protected, machine.workload))
-        return None if shielded and _grace_period(machine) == float("inf") else "Drifted"
+    def _reasons(self, state: StateNode, pool: Pool) -> Iterator[Reason]:
+        world, claim = self._world, state.claim
+        if any(pod.reschedulable for pod in state.pods):
+            self._empty_since.pop(claim.uid, None)
+        elif world.reached(
+            self._empty_since.setdefault(claim.uid, world.now) + pool.consolidate_after
+        ):
+            yield "Empty"
+        if claim.status.holds("Drifted") and (
+            claim.grace_period < math.inf
+            or all(world.reached(pod.do_not_disrupt_until) for pod in state.pods)
+        ):
+            yield "Drifted"
 
-    def choose(
-        self, pool: Pool, node_pool: Manifest, members: Sequence[Machine], awaited: Collection[str]
-    ) -> None:
-        """Delete the NodeClaims that are due. Pending pods count on the `awaited` nodes."""
+    def choose(self, pool: Pool, members: Sequence[StateNode], nominated: Collection[str]) -> None:
+        """Delete the NodeClaims that are due. Pending pods count on the `nominated` nodes."""
         world = self._world
-        counted = [machine for machine in members if machine.initialized]
-        for machine in counted:
-            assert machine.node
-            reason = None if machine.leaving else self._reason(machine, pool)
-            if not reason or machines.protected(machine.node):
-                continue
-            if reading.name(machine.node) in awaited:
-                continue
-            leaving = sum(other.leaving for other in counted)
-            if leaving < allowed(node_pool, reason, len(counted), world.now):
-                log.info("Karpenter: removing %s (%s)", reading.name(machine.node), reason)
-                world.delete(machine.claim)
-            else:
-                world.reached(cron.next_minute(world.now))
+        counted = [(state, state.node) for state in members if state.node and state.initialized]
+        for state, node in counted:
+            for reason in self._reasons(state, pool):
+                if state.leaving or node.do_not_disrupt or node.name in nominated:
+                    break
+                disrupted = sum(other.leaving or not its.ready for other, its in counted)
+                if disrupted < budgets.allowed(pool.budgets, reason, len(counted), world.now):
+                    log.info("Karpenter: removing %s (%s)", node.name, reason)
+                    world.delete(state.claim)
+                else:
+                    world.reached(cron.next_minute(world.now))
 
-    def drain(self, machine: Machine) -> None:
+    def drain(self, state: StateNode) -> None:
         """Evict what may be evicted, wait for the rest, then let the Node and NodeClaim go."""
-        world, node = self._world, machine.node
-        self._empty_since.pop(reading.uid(machine.claim), None)
-        world.delete(machine.claim)
+        world, claim, node = self._world, state.claim, state.node
+        self._empty_since.pop(claim.uid, None)
+        world.delete(claim)
         if node is None:
-            world.release(machine.claim, machines.FINALIZER)
+            world.release(claim, FINALIZER)
             return
-        taints = dig(node, "spec", "taints", default=[])
-        if not any(taint["key"] == _DISRUPTED["key"] for taint in taints):
-            world.replace_list(node, "spec", "taints", [*taints, _DISRUPTED])
+        if not node.taint(names.DISRUPTED_TAINT):
+            disrupted = Taint(names.DISRUPTED_TAINT).to_manifest()
+            taints = [*msgspec.to_builtins(node.spec.taints), disrupted]
+            world.replace_list(node, "spec", "taints", taints)
             return
-        if not reading.deleting(node):
+        if not node.deleting:
             world.delete(node)
             return
-        asked_at = times.parse_timestamp(machine.claim["metadata"]["deletionTimestamp"])
-        overdue = world.reached(asked_at + _grace_period(machine))
-        for pod in machine.workload:
+        asked_at = times.parse_timestamp(claim.metadata.deletion_timestamp)
+        overdue = world.reached(asked_at + claim.grace_period)
+        workload = [pod for pod in state.pods if not pod.is_daemon]
+        for pod in workload:
             with world.handling(pod):
                 if overdue:
                     world.delete(pod)
-                elif not machines.protected(pod) and not reading.deleting(pod):
+                elif world.reached(pod.do_not_disrupt_until) and not pod.deleting:
                     world.evict(pod)
-        if not machine.workload:
-            world.release(node, machines.FINALIZER)
+        if not workload:
+            world.release(node, FINALIZER)

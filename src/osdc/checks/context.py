@@ -9,7 +9,7 @@ from osdc.checks import fitting, other_pods
 from osdc.config.project import Cluster, Project
 from osdc.config.settings import Settings
 from osdc.model.findings import Finding, Origin
-from osdc.model.karpenter.pools import Offering
+from osdc.model.karpenter.pools import Offering, Pool
 from osdc.model.kube import taints
 from osdc.model.kube.manifests import Manifest, ObjectKey
 from osdc.model.kube.scheduling import PodShape
@@ -99,11 +99,11 @@ class ClusterView:
     def some_pool_takes(self, pod: PodShape) -> bool:
         if pod.tolerations not in self._tolerated:
             self._tolerated[pod.tolerations] = [
-                offer
-                for offer in (self.bundle.offerings if self.bundle else ())
-                if not taints.first_untolerated(offer.node.taints, pod.tolerations)
+                offering
+                for offering in (self.bundle.offerings if self.bundle else ())
+                if not taints.first_untolerated(offering.node.taints, pod.tolerations)
             ]
-        return any(offer.why_not(pod) is None for offer in self._tolerated[pod.tolerations])
+        return any(offering.why_not(pod) is None for offering in self._tolerated[pod.tolerations])
 
     def own_objects(self, kind: str) -> Iterator[tuple[Manifest, Origin]]:
         """Yield the objects of a kind that the user's own modules bring."""
@@ -112,6 +112,11 @@ class ClusterView:
                 for manifest in module.objects:
                     if manifest["kind"] == kind:
                         yield manifest, module.origins[ObjectKey.of(manifest)]
+
+    def own_pools(self) -> Iterator[tuple[Pool, Origin]]:
+        for manifest, origin in self.own_objects("NodePool"):
+            if self.bundle and (pool := self.bundle.pools.get(ObjectKey.of(manifest).name)):
+                yield pool, origin
 
     def listed_at(self, module: str) -> Origin:
         """Return a module's line in `modules`; for a part of the base, the cluster's line."""
@@ -153,7 +158,7 @@ class ClusterView:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Context:
     project: Project
     everything: list[ClusterView]
     """Every cluster whose settings could be read."""
@@ -182,15 +187,15 @@ def once_per_cause(faults: Iterable[tuple[ClusterView, Finding | Fault]]) -> lis
     ]
 
 
-Rule = Callable[[Survey], Iterable[Finding]]
+Rule = Callable[[Context], Iterable[Finding]]
 
 
 def each_cluster(rule: Callable[[ClusterView], Iterable[Finding | Fault]]) -> Rule:
     """Make a rule of a function that looks at one cluster."""
 
     @wraps(rule)
-    def over_all(survey: Survey) -> list[Finding]:
-        return once_per_cause((view, fault) for view in survey.chosen for fault in rule(view))
+    def over_all(context: Context) -> list[Finding]:
+        return once_per_cause((view, fault) for view in context.chosen for fault in rule(view))
 
     return over_all
 
