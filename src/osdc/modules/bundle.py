@@ -9,11 +9,11 @@ from osdc.model import wording
 from osdc.model.errors import OsdcError
 from osdc.model.findings import Origin
 from osdc.model.karpenter import pools
+from osdc.model.karpenter.allocatable import MemoryModel
 from osdc.model.karpenter.pools import Offering, Pool
 from osdc.model.kube.manifests import Manifest, ObjectKey
 from osdc.model.kube.scheduling import PodShape
 from osdc.modules.actions import Action, Objects
-from osdc.modules.karpenter.settings import KarpenterSettings
 
 BASE = "base"
 
@@ -40,6 +40,7 @@ class Bundle:
 
     cluster: Cluster
     modules: tuple[ModuleBundle, ...]
+    memory: MemoryModel
 
     def select(self, names: Iterable[str]) -> list[ModuleBundle]:
         """Return modules in deploy order. `base` stands for all parts of the base."""
@@ -76,9 +77,8 @@ class Bundle:
     @cached_property
     def offerings(self) -> list[Offering]:
         """Return every node that the cluster can launch, as Karpenter tries them."""
-        memory = self.cluster.settings(KarpenterSettings).memory_model
         usable = (pool for pool in self.pools.values() if pool.has_class)
-        return pools.offerings(usable, list(self.daemons.values()), memory)
+        return pools.offerings(usable, list(self.daemons.values()), self.memory)
 
     def key_of_pool(self, name: str) -> ObjectKey:
         return next(key for key in self.origins if (key.kind, key.name) == ("NodePool", name))

@@ -54,17 +54,12 @@ Schedule = Annotated[str, AfterValidator(_schedule)]
 
 def cron_job(name: str, namespace: str, schedule: str, container: Manifest) -> Manifest:
     """Run a container on the base nodes under the ServiceAccount `name`, one run at a time."""
-    confined = {
-        "allowPrivilegeEscalation": False,
-        "readOnlyRootFilesystem": True,
-        "capabilities": {"drop": ["ALL"]},
-    }
     pod = {
         "serviceAccountName": name,
         "restartPolicy": "Never",
         **pods.on_base(),
         "securityContext": {"runAsNonRoot": True, "runAsUser": _NOBODY, "runAsGroup": _NOBODY},
-        "containers": [{**container, "securityContext": confined}],
+        "containers": [{**container, "securityContext": pods.CONFINED}],
     }
     job = {
         "backoffLimit": 0,

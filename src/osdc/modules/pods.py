@@ -11,6 +11,12 @@ from osdc.modules.facts import AGENT_IMAGE, Facts
 ALPINE = "public.ecr.aws/docker/library/alpine:3.21"
 TOLERATE_EVERYTHING: list[Manifest] = [{"operator": "Exists"}]
 NODE_NAME: Manifest = {"fieldRef": {"fieldPath": "spec.nodeName"}}
+UNPRIVILEGED: Manifest = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+CONFINED: Manifest = {
+    "allowPrivilegeEscalation": False,
+    "readOnlyRootFilesystem": True,
+    "capabilities": {"drop": ["ALL"]},
+}
 WORKERS = (
     Requirement(names.WORKLOAD_TYPE, "In", (names.RUNNER_WORKLOAD, names.BUILDKIT_WORKLOAD)),
 )

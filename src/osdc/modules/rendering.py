@@ -11,6 +11,7 @@ from osdc.modules.actions import Action, Objects
 from osdc.modules.bundle import Bundle, ModuleBundle
 from osdc.modules.declaration import Defined, Provided, RenderContext, Rendered
 from osdc.modules.facts import OFFLINE, Facts
+from osdc.modules.karpenter.settings import KarpenterSettings
 
 
 def render(project: Project, cluster: Cluster, facts: Facts = OFFLINE) -> Bundle:
@@ -25,7 +26,7 @@ def render(project: Project, cluster: Cluster, facts: Facts = OFFLINE) -> Bundle
         modules.append(collector.collect(name, module.render(context), base=module.base))
     if collector.clashes:
         raise FindingsError(collector.clashes.values())
-    return Bundle(cluster, tuple(modules))
+    return Bundle(cluster, tuple(modules), cluster.settings(KarpenterSettings).memory_model)
 
 
 class _Collector:

@@ -58,7 +58,7 @@ def _deployment(name: str, image: str, config: str) -> Manifest:
         "env": pods.env({"STANDBY": True} if name == STANDBY else {}),
         "ports": [{"name": key, "containerPort": port} for key, port in ports.items()],
         "resources": pods.resources(("100m", "128Mi"), ("500m", "256Mi")),
-        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        "securityContext": pods.UNPRIVILEGED,
         "readinessProbe": {"httpGet": {"path": "/healthz", "port": "stats"}, "periodSeconds": 5},
         "livenessProbe": {"httpGet": {"path": "/healthz", "port": "stats"}, "failureThreshold": 6},
         # The image's stop signal closes the listeners and lets running builds finish.

@@ -34,7 +34,7 @@ def _device_plugin() -> Manifest:
         "name": "nvidia-device-plugin-ctr",
         "image": _PLUGIN_IMAGE,
         "env": pods.env({"FAIL_ON_INIT_ERROR": False}),
-        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        "securityContext": pods.UNPRIVILEGED,
         "volumeMounts": [pods.mount("device-plugins", _PLUGIN_SOCKETS)],
     }
     pod = {

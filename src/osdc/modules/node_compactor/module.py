@@ -60,11 +60,7 @@ def _pod(context: RenderContext, settings: CompactorSettings) -> Manifest:
         startupProbe=_probe(scope.HEALTH_PATH, period=5, failures=60),
         livenessProbe=_probe(scope.HEALTH_PATH, period=10, failures=7),
         readinessProbe=_probe(scope.READINESS_PATH, period=5, failures=3),
-        securityContext={
-            "allowPrivilegeEscalation": False,
-            "readOnlyRootFilesystem": True,
-            "capabilities": {"drop": ["ALL"]},
-        },
+        securityContext=pods.CONFINED,
     )
     return {
         "serviceAccountName": NAME,

@@ -41,11 +41,7 @@ def container(taint: str, timeout_seconds: int, image: str = daemons.PYTHON_IMAG
         "workingDir": daemons.PROGRAMS_PATH,
         "env": pods.env(variables),
         "resources": pods.resources(("10m", "32Mi")),
-        "securityContext": {
-            "runAsUser": 65534,
-            "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": ["ALL"]},
-        },
+        "securityContext": {"runAsUser": 65534, **pods.UNPRIVILEGED},
         "volumeMounts": [
             pods.mount("taint-remover", daemons.PROGRAMS_PATH, readOnly=True),
             {**SIGNAL_MOUNT, "readOnly": True},

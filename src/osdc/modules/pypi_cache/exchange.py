@@ -24,7 +24,7 @@ def _agent(context: RenderContext, program: str, arguments: Sequence[str]) -> It
         args=[f"--bucket={bucket}", f"--heartbeat={_HEARTBEAT}", *arguments],
         env=pods.env({"AWS_DEFAULT_REGION": context.cluster.region}),
         resources=pods.resources(("100m", "256Mi"), ("1", "1Gi")),
-        securityContext=storage.CONTAINER_SECURITY,
+        securityContext=pods.CONFINED,
         livenessProbe={
             "exec": {"command": ["python3", "-c", f"{alive}{_SILENT_SECONDS}"]},
             "initialDelaySeconds": 60,

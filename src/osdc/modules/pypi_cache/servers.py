@@ -58,7 +58,7 @@ def _container(name: str, image: str, size: Resources, **fields: Any) -> Manifes
         "name": name,
         "image": image,
         "resources": pods.guaranteed(amounts["cpu"], amounts["memory"]),
-        "securityContext": storage.CONTAINER_SECURITY,
+        "securityContext": pods.CONFINED,
         **fields,
     }
 

@@ -19,11 +19,6 @@ VOLUMES = [
 SCRATCH = "/tmp"
 MOUNTS = [pods.mount("data", DATA), pods.mount("scratch", SCRATCH)]
 POD_SECURITY = {"runAsNonRoot": True, "runAsUser": _USER, "runAsGroup": _USER}
-CONTAINER_SECURITY = {
-    "allowPrivilegeEscalation": False,
-    "readOnlyRootFilesystem": True,
-    "capabilities": {"drop": ["ALL"]},
-}
 
 
 def shared_volume(facts: Facts) -> Iterator[Manifest]:
