@@ -46,7 +46,7 @@ def live_changes(target: Target, bundle: Bundle) -> list[Change]:
     found = object_changes(
         target.client, bundle, bundle.modules, inventory, LiveMetadata(target.client)
     )
-    return found + (list(release_changes(bundle.modules, inventory)) if target.has_cloud else [])
+    return found if target.lacks("Helm") else [*found, *release_changes(bundle.modules, inventory)]
 
 
 def object_changes(

@@ -92,7 +92,7 @@ def describe(
             *(line for e in experiments for line in caveats.of_timing(e.setup, *e.faults)),
             *caveats.of_packing(setup),
             "CPU use is what running jobs and their runner pods request, of the nodes' vCPUs. A "
-            "fleet's bill, idle time included, is split by the capacity that each runner's pods held.",
+            "fleet's bill, idle time included, is split by the capacity that each runner held.",
         ]
     )
     made.warnings = _load_warnings(experiments, columns)

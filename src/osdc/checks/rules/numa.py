@@ -67,8 +67,8 @@ def cells_do_not_fragment(view: ClusterView) -> Iterator[Fault]:
         larger = [job.runner.name for job in admitted if smallest < job.runner.gpu <= cell.gpu]
         if larger and offering.instance.numa_cells:
             message = (
-                f"{smallest}-GPU jobs can leave the free GPUs of {offering.pool.name} split between "
-                f"NUMA cells; the scheduler then places {wording.listing(larger)} there, "
+                f"{smallest}-GPU jobs can leave the free GPUs of {offering.pool.name} split "
+                f"between NUMA cells; the scheduler then places {wording.listing(larger)} there, "
                 "and the kubelet rejects it"
             )
             fix = f"set {_POLICY}: best-effort, or give each job size a fleet of its own"

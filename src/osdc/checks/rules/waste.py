@@ -20,8 +20,8 @@ def fork_has_a_queue(view: ClusterView) -> Iterator[Fault]:
     settings = view.cluster.settings(ArcSettings)
     if view.scale_sets and settings.is_fork and not settings.queue_url:
         message = (
-            "the ARC fork holds capacity for the jobs that it reads from arc.queue_url, which is not "
-            "set; its listeners know only of their fixed capacity"
+            "the ARC fork holds capacity for the jobs that it reads from arc.queue_url, which is "
+            "not set; its listeners know only of their fixed capacity"
         )
         fix = "set arc.queue_url, or use a stock chart_version such as 0.14.1"
         yield Fault(
