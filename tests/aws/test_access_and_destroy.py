@@ -12,7 +12,7 @@ import yaml
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from osdc.aws import preflight
+from osdc.aws import github_secret
 from osdc.cli import terminal
 from osdc.clients.kube import credentials, kinds
 from osdc.cluster import eks_access
@@ -109,7 +109,7 @@ def test_a_stored_app_passes_the_preflight_and_replaces_whatever_was_there(
     server, small_project, key
 ):
     def complaints():
-        found = preflight.check_github_secret(server.client, east(small_project)[1])
+        found = github_secret.check_github_secret(server.client, east(small_project)[1])
         return " ".join(finding.message for finding in found)
 
     assert "does not exist" in complaints()
@@ -141,7 +141,7 @@ def test_bad_credentials_are_refused_without_being_shown(server, small_project, 
 def test_a_cluster_without_runners_needs_no_secret(server, small_project, key):
     bare = {"clusters": {"east": {"region": "us-east-1", "cluster_name": NAME}}}
     projects.create(small_project, "clusters.yaml", yaml_text.dump(bare))
-    assert preflight.check_github_secret(server.client, east(small_project)[1]) == []
+    assert github_secret.check_github_secret(server.client, east(small_project)[1]) == []
     assert "no `arc-runners` block" in store_secret(small_project, server, key).stderr
 
 

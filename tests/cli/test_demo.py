@@ -82,7 +82,7 @@ def test_any_other_end_of_the_workflow_is_an_error(found):
 
 
 def test_the_summary_comes_as_json_too(monkeypatch):
-    summary = demo.Summary(launched=Counter({"m7i.8xlarge": 2}), removed=2, closed={"a"})
+    summary = demo.Summary(launched=Counter({"m7i.8xlarge": 2}), removed=2, tainted={"a"})
     summary.workflow = [ended("fails", 1)]
     monkeypatch.setattr(demo, "run", lambda: summary)
 

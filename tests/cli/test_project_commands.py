@@ -26,6 +26,14 @@ def test_help_imports_nothing_heavy():
     )
 
 
+def test_every_command_has_its_own_help_and_every_parameter_has_some():
+    commands = [cli]
+    for command in commands:
+        commands += getattr(command, "commands", {}).values()
+        assert [p.name for p in command.params if not p.help] == [], command.name
+    assert len({command.help for command in commands}) == len(commands)
+
+
 def test_a_new_project_passes_as_it_stands_and_is_never_overwritten(tmp_path):
     assert osdc("-C", tmp_path, "init", "new").exit_code == 0
     checked = osdc("-C", tmp_path / "new", "check", "--strict")

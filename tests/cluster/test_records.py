@@ -137,8 +137,12 @@ def test_the_lock_keeps_twenty_and_read_only_mode_prefers_the_commit(client, unp
     monkeypatch.setenv("OSDC_RESOLVER_READONLY", "1")
     with pytest.raises(OsdcError, match="no runner image is locked yet"):
         runner_image.choose(client, unpinned, "c")
-    for number in range(22):
-        runner_image.record(client, Locked(f"c{number}", str(number), "sha256:0"))
+    runner_image.record(client, Locked("unwritten", "0", "sha256:0"))
+    assert runner_image.history(client) == []
+    with monkeypatch.context() as writing:
+        writing.delenv("OSDC_RESOLVER_READONLY")
+        for number in range(22):
+            runner_image.record(client, Locked(f"c{number}", str(number), "sha256:0"))
     assert len(runner_image.history(client)) == 20
     assert [runner_image.choose(client, unpinned, commit).tag for commit in ("c7", "c0")] == [
         "7",

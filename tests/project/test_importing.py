@@ -4,7 +4,7 @@ import os
 import pytest
 import yaml
 
-from osdc.config.yaml_additions import set_default
+from osdc.config.yaml_edits import set_default
 from osdc.model.errors import OsdcError
 from osdc.modules import registry
 from osdc.project.importing import import_checkout
@@ -120,7 +120,7 @@ def test_a_sparse_checkout_gets_the_old_defaults_and_is_told_of_the_others(small
         "    harbor: {old: 1, core_replicas: 0}\n    recycle_karpenter_nodes: no\n"
     )
     projects.create(small_project, "clusters.yaml", text)
-    left = import_checkout(small_project, tmp_path / "new")
+    left = projects.osdc("init", tmp_path / "new", "--from", small_project).stdout.splitlines()[1:]
     assert "core_replicas" in left[-1].partition("to mend by hand")[2]
     projects.edit(tmp_path / "new", "clusters.yaml", "x-old: 1, core_replicas: 0", "x-old: 1")
     blocks = registry.load_project(tmp_path / "new").cluster("east").blocks

@@ -4,7 +4,7 @@ import re
 
 import yaml
 
-from osdc.config.yaml_additions import set_default
+from osdc.config.yaml_edits import set_default
 
 
 def alternatives(finding):

@@ -18,7 +18,7 @@ REAL_CRDS = projects.SHARED / "crds"
 _NEED_CONTAINERS = (
     *("sandbox/node/*.py", "sandbox/workflows/*.py", "sandbox/lifecycle.py"),
     *("sandbox/stand_ins/kubelet.py", "sandbox/stand_ins/arc/*.py", "clients/debian.py"),
-    *("cli/commands/sandbox.py", "cli/commands/demo.py", "cli/demo.py"),
+    *("cli/commands/sandbox.py", "cli/demo.py"),
 )
 
 

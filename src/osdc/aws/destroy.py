@@ -13,7 +13,6 @@ from osdc.cluster import target
 from osdc.config.project import Cluster, Project
 from osdc.model import progress, wording
 from osdc.model.errors import OsdcError
-from osdc.model.findings import FindingsError
 from osdc.modules.actions import TofuRoot
 from osdc.modules.bundle import BASE
 from osdc.project import tofu_roots
@@ -114,8 +113,7 @@ def plan(
     access: target.Access, project: Project, cluster: Cluster, *, unreachable: bool, empty: bool
 ) -> Plan:
     """Find what there is to destroy, or raise if it must stay."""
-    if problems := preflight.check_access(cluster):
-        raise FindingsError(problems)
+    preflight.require_access(cluster)
     listed = roots.roots_of(project, cluster)
     states = {root.name: roots.destroyable_state(cluster, root) for root in reversed(listed)}
     live = eks.describe_cluster(cluster.name, cluster.region)

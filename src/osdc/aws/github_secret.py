@@ -4,6 +4,7 @@ import base64
 
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
+from osdc.cluster import records
 from osdc.config.project import Cluster
 from osdc.model import names, wording
 from osdc.model.errors import OsdcError
@@ -86,8 +87,7 @@ def app_secret(cluster: Cluster, app_id: str, installation_id: int, private_key:
 def store(client: KubeClient, secret: Manifest) -> bool:
     """Write the Secret, and tell whether one was there. It has no module, so none prunes it."""
     namespace = names.RUNNER_NAMESPACE
-    if client.get(kinds.NAMESPACE, namespace) is None:
-        client.apply(objects.namespace(namespace))
+    records.ensure_namespace(client, namespace)
     old = client.get(kinds.SECRET, secret["metadata"]["name"], namespace)
     if old is None:
         client.create(secret)

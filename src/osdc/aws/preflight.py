@@ -4,18 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from osdc.aws import state
-from osdc.aws.github_secret import check_github_secret
 from osdc.aws.reservations import reservation_findings
 from osdc.aws.state import State
 from osdc.clients.aws import api
 from osdc.clients.aws.api import AwsError, Service
 from osdc.config.project import Cluster, Project
-from osdc.model.findings import Finding
+from osdc.model.findings import Finding, FindingsError
 from osdc.modules.bundle import BASE
 from osdc.modules.eks.settings import BaseSettings, cluster_name_findings
 from osdc.project import tofu_roots
-
-__all__ = ["check_access", "check_aws", "check_github_secret", "reservation_findings"]
 
 _MOST_ZONES = 3
 
@@ -72,6 +69,11 @@ def check_access(cluster: Cluster) -> list[Finding]:
     return [replace(finding, clusters=(cluster.id,)) for finding in found]
 
 
+def require_access(cluster: Cluster) -> None:
+    if problems := check_access(cluster):
+        raise FindingsError(problems)
+
+
 def _address_findings(cluster: Cluster) -> Iterator[Finding]:
     settings = cluster.settings(BaseSettings)
     ec2 = Service("ec2", cluster.region)
@@ -95,18 +97,13 @@ def _address_findings(cluster: Cluster) -> Iterator[Finding]:
             )
 
 
-def _new_cluster_findings(cluster: Cluster) -> Iterator[Finding]:
-    yield from cluster_name_findings(cluster)
-    yield from _address_findings(cluster)
-
-
 def check_aws(project: Project, cluster: Cluster) -> list[Finding]:
     """Check access, then what a new cluster needs, then the capacity reservations."""
     if found := check_access(cluster):
         return found
     try:
         if state.read(cluster, BASE).is_empty:
-            found.extend(_new_cluster_findings(cluster))
+            found += [*cluster_name_findings(cluster), *_address_findings(cluster)]
         found += reservation_findings(project, cluster)
     except AwsError as error:
         found.append(Finding("aws-credentials", "error", str(error), "allow it, or try again"))

@@ -5,7 +5,6 @@ from osdc.clients.aws.api import Service
 from osdc.config.project import Cluster, Project
 from osdc.model import progress
 from osdc.model.errors import OsdcError
-from osdc.model.findings import FindingsError
 from osdc.modules.actions import TofuRoot
 
 ROOT_NAME = "pypi-wheel-bucket"
@@ -16,8 +15,7 @@ def create(project: Project, cluster: Cluster, confirm: progress.Confirm) -> str
     user = next((r for r in roots.roots_of(project, cluster) if r.name == "pypi-cache"), None)
     if user is None or not (name := user.variables.get("wheel_bucket")):
         raise OsdcError(f"{cluster.id} does not list the built-in module pypi-cache")
-    if problems := preflight.check_access(cluster):
-        raise FindingsError(problems)
+    preflight.require_access(cluster)
     s3 = Service("s3", cluster.region)
     if state.read(cluster, ROOT_NAME).is_empty and s3.find("head_bucket", "404", Bucket=name):
         progress.say(f"The bucket {name} exists and is managed elsewhere; leaving it as it is")

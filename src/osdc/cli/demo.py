@@ -62,8 +62,8 @@ class Summary:
     launched: Counter[str] = field(default_factory=Counter)
     """Nodes by instance type."""
     removed: int = 0
-    closed: set[str] = field(default_factory=set)
-    """The nodes that the compactor closed."""
+    tainted: set[str] = field(default_factory=set)
+    """The nodes that the compactor tainted."""
     seconds: float = 0
 
 
@@ -87,11 +87,11 @@ class _Narrator:
             self.say("Karpenter*", f"removed {old['metadata']['name']}, which stayed empty")
             self.summary.removed += 1
 
-    def closing(self, old: Manifest | None, new: Manifest | None) -> None:
+    def tainting(self, old: Manifest | None, new: Manifest | None) -> None:
         if new and not old:
             node = new["involvedObject"]["name"]
             self.say("compactor", f"{node}: {new['message']}")
-            self.summary.closed.add(node)
+            self.summary.tainted.add(node)
 
     def job(self, old: Manifest | None, new: Manifest | None) -> None:
         if old and new:
@@ -162,8 +162,8 @@ def _run_jobs(plane: ControlPlane, client: KubeClient, narrator: _Narrator) -> N
         long += jobs.queue(client, [_CPU], _LONG_SECONDS)
         short += jobs.queue(client, [_CPU] * 2, _SHORT_SECONDS)
     finish(short)
-    plane.wait("the compactor", lambda: summary.closed or summary.removed, lifecycle.STAND_INS)
-    narrator.say("osdc", f"queueing one more job on {_CPU}, which no closed node will take")
+    plane.wait("the compactor", lambda: summary.tainted or summary.removed, lifecycle.STAND_INS)
+    narrator.say("osdc", f"queueing one more job on {_CPU}, which no tainted node will take")
     finish(long + jobs.queue(client, [_CPU], _SHORT_SECONDS))
 
 
@@ -203,7 +203,7 @@ def run() -> Summary:
             with (
                 _watching(client, kinds.NODE, narrator.node, labels=names.NODE_POOL),
                 _watching(client, kinds.CONFIG_MAP, narrator.job, labels=jobs.LABEL),
-                _watching(client, kinds.EVENT, narrator.closing, fields="reason=CompactorClosed"),
+                _watching(client, kinds.EVENT, narrator.tainting, fields="reason=CompactorClosed"),
             ):
                 _run_jobs(plane, client, narrator)
                 _run_workflow(plane, narrator)

@@ -9,7 +9,11 @@ from typing import Any
 import click
 
 import osdc
-from osdc.cli.options import Options
+from osdc.cli.options import (
+    FILE,
+    FOLDER,
+    Options,
+)
 from osdc.cli.terminal import Terminal
 from osdc.clients import variables
 from osdc.model import progress
@@ -65,7 +69,7 @@ def _message(error: Exception) -> str:
 @click.option(
     "-C",
     "root",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    type=FOLDER,
     envvar=variables.ROOT.name,
     default=".",
     metavar="DIR",
@@ -74,7 +78,7 @@ def _message(error: Exception) -> str:
 @click.option("--sandbox", is_flag=True, help="Act on the project's local sandbox, not on EKS.")
 @click.option(
     "--kubeconfig",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=FILE,
     metavar="FILE",
     help="Act on the cluster in this file, not on the one that EKS names.",
 )

@@ -1,11 +1,13 @@
 """Results, on standard output."""
 
+import json
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import click
 
 from osdc.cli import terminal
+from osdc.model import wording
 
 if TYPE_CHECKING:
     from osdc.model.findings import Finding
@@ -14,9 +16,14 @@ _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 
 
 def print_json(value: object) -> None:
-    import json
-
     click.echo(json.dumps(value, indent=2))
+
+
+def print_result(output_format: str, as_json: object, text: str) -> None:
+    if output_format == "json":
+        print_json(as_json)
+    else:
+        click.echo(text)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -27,18 +34,8 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def finding_text(finding: "Finding") -> str:
-    from osdc.model import wording
-
     severity = finding.severity
     text = str(finding).replace(
         severity + ":", terminal.paint(severity, _COLOURS[severity]) + ":", 1
     )
     return text + (f"\n  clusters: {wording.listing(finding.clusters)}" if finding.clusters else "")
-
-
-def print_findings(findings: Sequence["Finding"], output_format: str) -> None:
-    if output_format == "json":
-        print_json({"findings": [finding.to_json() for finding in findings]})
-        return
-    for finding in findings:
-        click.echo(finding_text(finding))

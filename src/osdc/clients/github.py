@@ -1,6 +1,5 @@
 """GitHub's REST API: paging, rate limits and retries as GitHub documents them."""
 
-import os
 import time
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
@@ -8,7 +7,7 @@ from typing import Any, Self
 import httpx
 
 import osdc
-from osdc.clients import waiting
+from osdc.clients import variables, waiting
 from osdc.model import progress
 from osdc.model.errors import OsdcError
 from osdc.model.kube import times
@@ -42,11 +41,11 @@ class GitHub:
     def __init__(
         self, url: str | None = None, token: str | None = None, *, max_wait: float = 120
     ) -> None:
-        self.url = (url or os.environ.get("GITHUB_API_URL") or PUBLIC_API).rstrip("/")
+        self.url = (url or variables.GITHUB_API_URL.text or PUBLIC_API).rstrip("/")
         if not self.url.startswith(("https://", "http://")):
             raise GitHubError(f"GITHUB_API_URL is {self.url!r}; set it to a URL like {PUBLIC_API}")
         if token is None:
-            token = os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or ""
+            token = variables.github_token()
         token = token.strip()
         # The HTTP library would quote a malformed header, token and all, in its error.
         if not (token.isascii() and token.isprintable()):

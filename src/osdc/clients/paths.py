@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from osdc.clients import variables
+
 
 def cache_dir() -> Path:
     """Return the per-user folder for programs and other things that can be fetched again."""
-    if chosen := os.environ.get("OSDC_CACHE_DIR"):
+    if chosen := variables.CACHE_DIR.text:
         return Path(chosen).absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "osdc"
 

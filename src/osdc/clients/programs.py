@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from osdc.clients import paths
+from osdc.clients import paths, variables
 from osdc.model import progress
 from osdc.model.errors import OsdcError
 
@@ -82,7 +82,7 @@ def _install(spec: str, prefix: Path) -> None:
 
     async def solve_and_install() -> None:
         records = await rattler.solve(
-            [os.environ.get("OSDC_CONDA_CHANNEL") or "conda-forge"],
+            [variables.CONDA_CHANNEL.text or "conda-forge"],
             [spec],
             gateway=rattler.Gateway(cache_dir=downloads / "index"),
             virtual_packages=rattler.VirtualPackage.detect(),

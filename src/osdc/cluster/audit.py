@@ -1,8 +1,6 @@
 """Who deployed what and when, in ConfigMaps that other tools read too."""
 
-import itertools
 import json
-import random
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -10,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from osdc.clients import git, variables, waiting
+from osdc.clients import git, variables
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
-from osdc.clients.kube.errors import KubeError
+from osdc.cluster import records
 from osdc.model import names, progress
+from osdc.model.errors import OsdcError
 from osdc.model.kube import times
 from osdc.model.kube.manifests import Manifest, dig
-from osdc.modules import objects
 
 Scope = Literal["cmd", "module"]
 
@@ -25,7 +23,6 @@ _LABELS = {"app.kubernetes.io/managed-by": "osdc-deploy-log"}
 _SELECTOR = "app.kubernetes.io/managed-by=osdc-deploy-log"
 _PREFIX = "osdc-deploy-"
 _HISTORY_LINES = 50
-_APPEND_ATTEMPTS = 20
 
 
 def deployer(project_root: Path, cluster_id: str) -> dict[str, str]:
@@ -38,42 +35,21 @@ def deployer(project_root: Path, cluster_id: str) -> dict[str, str]:
     }
 
 
-def _config_map(scope: Scope, kind: str, subject: str, data: Mapping[str, str]) -> Manifest:
-    name = f"{_PREFIX}{scope}-{kind}-{subject.replace('_', '-')}"
-    return objects.manifest(
-        "v1", "ConfigMap", name, names.SYSTEM_NAMESPACE, labels=_LABELS, data=dict(data)
-    )
-
-
-def _put(client: KubeClient, wanted: Manifest, *, append: bool) -> None:
-    """Replace or append, starting again whenever a rival wrote first."""
-    pauses = (random.uniform(0, 0.02 * attempt) for attempt in itertools.count(1))
-    for attempt, _ in enumerate(waiting.rounds(every=pauses), 1):
-        live = client.get(kinds.CONFIG_MAP, wanted["metadata"]["name"], names.SYSTEM_NAMESPACE)
-        data = wanted["data"]
-        if append:
-            lines = [*dig(live, "data", "entries", default="").splitlines(), data["entries"]]
-            data = {"entries": "\n".join(list(filter(None, lines))[-_HISTORY_LINES:])}
-        try:
-            client.replace({**live, "data": data}) if live else client.create(
-                {**wanted, "data": data}
-            )
-        except KubeError as error:
-            if error.status != 409 or attempt == _APPEND_ATTEMPTS:
-                raise
-        else:
-            return
-
-
 def _log(
     client: KubeClient, scope: Scope, subject: str, event: str, fields: Mapping[str, str], at: float
 ) -> None:
-    now = times.timestamp(at)
+    now, name = times.timestamp(at), subject.replace("_", "-")
     line = json.dumps({"ts": now, "event": event, **fields}, separators=(",", ":"))
+
+    def appended(data: Mapping[str, str]) -> dict[str, str]:
+        lines = [*filter(None, data.get("entries", "").splitlines()), line]
+        return {"entries": "\n".join(lines[-_HISTORY_LINES:])}
+
     try:
-        _put(client, _config_map(scope, event, subject, {**fields, "timestamp": now}), append=False)
-        _put(client, _config_map(scope, "history", subject, {"entries": line}), append=True)
-    except KubeError as error:
+        latest = {**fields, "timestamp": now}
+        records.update(client, f"{_PREFIX}{scope}-{event}-{name}", _LABELS, lambda _: latest)
+        records.update(client, f"{_PREFIX}{scope}-history-{name}", _LABELS, appended)
+    except OsdcError as error:
         progress.warn(f"the audit trail lacks the {event} of {subject}: {error}")
 
 

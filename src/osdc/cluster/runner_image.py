@@ -3,20 +3,19 @@
 import hashlib
 import json
 import time
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from osdc.clients import git, github, variables
 from osdc.clients.crane import Crane
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
-from osdc.clients.kube.errors import KubeError
 from osdc.cluster import records, target
 from osdc.config.project import Cluster, Project
 from osdc.model import names
 from osdc.model.errors import OsdcError
 from osdc.model.kube import times
-from osdc.model.kube.manifests import Manifest, dig
-from osdc.modules import objects
+from osdc.model.kube.manifests import dig
 from osdc.modules.arc.settings import ArcSettings
 from osdc.modules.arc_runners.module import RUNNER_REPOSITORY
 from osdc.modules.artifacts.settings import ArtifactSettings
@@ -30,7 +29,6 @@ _LABELS = {
     "osdc.io/lock-kind": "arc-runner-version",
 }
 _ENTRIES_KEPT = 20
-_ATTEMPTS = 5
 _ESCAPE = "to deploy without it, set arc.runner_image_tag"
 
 
@@ -53,11 +51,10 @@ def commit_of(project: Project) -> str:
     )
 
 
-def _read(client: KubeClient) -> tuple[Manifest | None, list[Locked]]:
-    lock = client.get(kinds.CONFIG_MAP, LOCK, names.SYSTEM_NAMESPACE)
+def _entries(data: Mapping[str, str]) -> list[Locked]:
     try:
-        entries = json.loads(dig(lock, "data", _FILE) or "[]")
-        return lock, [
+        entries = json.loads(data.get(_FILE) or "[]")
+        return [
             Locked(e["osdc_sha"], e["tag"], e["digest"], e.get("resolved_at", "")) for e in entries
         ]
     except (KeyError, TypeError, ValueError) as error:
@@ -67,7 +64,8 @@ def _read(client: KubeClient) -> tuple[Manifest | None, list[Locked]]:
 
 def history(client: KubeClient) -> list[Locked]:
     """Return the lock's entries, newest first."""
-    return _read(client)[1]
+    lock = client.get(kinds.CONFIG_MAP, LOCK, names.SYSTEM_NAMESPACE)
+    return _entries(dig(lock, "data", default={}))
 
 
 def _of_commit(entries: list[Locked], commit: str) -> Locked | None:
@@ -100,33 +98,16 @@ def record(client: KubeClient, chosen: Locked) -> Locked:
     """Add an entry to the lock, and return the one that holds: a rival's, if that came first."""
     if variables.RESOLVER_READONLY.is_on:
         return chosen
+
+    def added(data: dict[str, str]) -> dict[str, str]:
+        if _of_commit(entries := _entries(data), chosen.osdc_sha):
+            return data
+        kept = [entry._asdict() for entry in [chosen, *entries][:_ENTRIES_KEPT]]
+        return {**data, _FILE: json.dumps(kept, indent=2)}
+
     records.ensure_namespace(client)
-    for _ in range(_ATTEMPTS):
-        lock, entries = _read(client)
-        if locked := _of_commit(entries, chosen.osdc_sha):
-            return locked
-        data = {
-            _FILE: json.dumps(
-                [entry._asdict() for entry in [chosen, *entries][:_ENTRIES_KEPT]], indent=2
-            )
-        }
-        try:
-            if lock:
-                client.replace({**lock, "data": {**lock.get("data", {}), **data}})
-            else:
-                client.create(
-                    objects.manifest(
-                        "v1", "ConfigMap", LOCK, names.SYSTEM_NAMESPACE, labels=_LABELS, data=data
-                    )
-                )
-        except KubeError as error:
-            if error.status != 409:
-                raise
-        else:
-            return chosen
-    raise OsdcError(
-        f"others kept writing the ConfigMap {LOCK}, {_ATTEMPTS} times in a row; run again"
-    )
+    stored = _entries(records.update(client, LOCK, _LABELS, added))
+    return _of_commit(stored, chosen.osdc_sha) or chosen
 
 
 def as_facts(project: Project, cluster: Cluster, access: target.Access) -> Facts:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
+from osdc.cluster import records
 from osdc.config.project import Cluster
 from osdc.model import names
 from osdc.model.kube.manifests import Manifest
@@ -27,7 +28,7 @@ STAND_IN = "osdc.io/stand-in"
 
 def create_base_nodes(client: KubeClient, cluster: Cluster) -> None:
     shape = base_node(cluster)
-    room = shape.allocatable.to_quantities()
+    allocatable = shape.allocatable.to_quantities()
     wanted = {f"stand-in-base-{n}" for n in range(cluster.settings(BaseSettings).base_node_count)}
     live = {
         m["name"]: m["labels"] for m in client.list_metadata(kinds.NODE, labels=f"{STAND_IN}=base")
@@ -38,7 +39,7 @@ def create_base_nodes(client: KubeClient, cluster: Cluster) -> None:
     for name in sorted(wanted - same_type):
         labels = {**shape.labels, "kubernetes.io/hostname": name, STAND_IN: "base"}
         ready = {"type": "Ready", "status": "True", "reason": "StandIn"}
-        status = {"capacity": room, "allocatable": room, "conditions": [ready]}
+        status = {"capacity": allocatable, "allocatable": allocatable, "conditions": [ready]}
         spec = {"taints": [taint.to_manifest() for taint in shape.taints]}
         client.create(objects.manifest("v1", "Node", name, labels=labels, spec=spec, status=status))
 
@@ -50,8 +51,7 @@ def supply_real_node(client: KubeClient, root: Path) -> None:
         from osdc.modules.harbor import steps
 
         agents.load(plane)
-        if not client.get(kinds.NAMESPACE, registries.NAMESPACE):
-            client.apply(objects.namespace(registries.NAMESPACE))
+        records.ensure_namespace(client, registries.NAMESPACE)
         steps.create_passwords(client)
 
 

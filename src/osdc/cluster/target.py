@@ -40,7 +40,6 @@ class Target:
     kubeconfig: Path
     client: KubeClient
 
-    has_cloud: ClassVar[bool] = False
     gets_charts: ClassVar[bool] = False
     """Whether a deploy of objects alone also brings what its charts would."""
     bills_nodes: ClassVar[bool] = True
@@ -81,8 +80,6 @@ class Target:
 
 class Eks(Target):
     """AWS and GitHub stand behind it, so OpenTofu, Helm and real credentials apply."""
-
-    has_cloud = True
 
     def lacks(self, needed: str) -> str:
         return ""

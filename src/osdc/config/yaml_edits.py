@@ -8,8 +8,9 @@ from typing import Any
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
+from osdc.config.keys import FREE_PREFIX
 from osdc.model import yaml_text
-from osdc.model.yaml_loader import NULLS
+from osdc.model.yaml_loader import NULLS, SafeLoader
 
 _AS_SPACES = str.maketrans("\t\N{NO-BREAK SPACE}", "  ")
 _FIRST_DASH = re.compile(r"(?<![^\r\n])([ \N{NO-BREAK SPACE}]*)-(?=\s)")
@@ -30,10 +31,15 @@ def _child(mapping: Node, key: str) -> Node | None:
     return next((value for name, value in pairs if name.value == key), None)
 
 
-def _merges_in(mapping: Node, key: str) -> bool:
+def _inherited(mapping: Node, key: str) -> Node | None:
+    """Return a key's value, also through `<<`."""
     merged = _child(mapping, "<<")
     sources = _children(merged) if isinstance(merged, SequenceNode) else [merged] if merged else []
-    return any(_child(source, key) or _merges_in(source, key) for source in sources)
+    return _child(mapping, key) or next(filter(None, (_inherited(s, key) for s in sources)), None)
+
+
+def _nested(path: Sequence[str], value: Any) -> Any:
+    return {path[0]: _nested(path[1:], value)} if path else value
 
 
 def _flow(value: Any) -> str:
@@ -42,16 +48,15 @@ def _flow(value: Any) -> str:
 
 class Editor:
     def __init__(self, text: str) -> None:
-        self._text = text
+        # The parser does not count a byte order mark, and refuses tabs that a project may have.
+        self._text = text.removeprefix("\ufeff")
+        self._mark = text.removesuffix(self._text)
         self._newline = next((end for end in ("\r\n", "\n", "\r") if end in text), "\n")
         self._edits: list[tuple[int, int, str]] = []
-        # The C parser counts positions differently after a byte order mark, but this one refuses
-        # the tabs and repeated anchors that a project may have.
         try:
-            nodes = yaml.compose_all(text.translate(_AS_SPACES), yaml.SafeLoader)
-            self._documents: list[Node] = list(nodes)
+            self._documents = list(yaml.compose_all(self._text.translate(_AS_SPACES), SafeLoader))
         except yaml.YAMLError as error:
-            raise NotEditable from error
+            raise NotEditable(error) from error
         self._uses: Counter[Node] = Counter()
         stack = list(self._documents)
         while stack:
@@ -64,7 +69,7 @@ class Editor:
         text = self._text
         for start, end, new in sorted(self._edits, key=lambda edit: edit[:2])[::-1]:
             text = text[:start] + new.replace("\n", self._newline) + text[end:]
-        return text
+        return self._mark + text
 
     def _unshared(self, nodes: Sequence[Node]) -> Iterator[Node]:
         for node in nodes:
@@ -87,19 +92,18 @@ class Editor:
 
     def update(self, values: Mapping[str, Any], mapping: Node | None = None) -> None:
         """Set scalars in a mapping, by default the first document. Inner mappings merge."""
-        mapping = mapping or next(d for d in self._documents if isinstance(d, MappingNode))
+        mapping = mapping or self._top()
         if not isinstance(mapping, MappingNode) or self._uses[mapping] > 1:
             raise NotEditable
         absent = {}
         for key, value in values.items():
             node = _child(mapping, key)
             if node is None:
-                if isinstance(value, dict) and _merges_in(mapping, key):
+                if isinstance(value, dict) and _inherited(mapping, key):
                     raise NotEditable
                 absent[key] = value
             elif isinstance(node, ScalarNode) and node.value in NULLS and self._uses[node] == 1:
-                written = " " * (not node.value) + _flow([value])[1:-1]
-                self._edits.append((node.start_mark.index, node.end_mark.index, written))
+                self._fill(node, value)
             elif isinstance(value, dict):
                 self.update(value, node)
             elif self._uses[node] > 1 or not isinstance(node, ScalarNode):
@@ -110,6 +114,26 @@ class Editor:
                 self._edits.append((*span, f"{quote}{value}{quote}"))
         if absent:
             self._add_keys(mapping, absent)
+
+    def set_default(self, path: Sequence[str], value: Any) -> None:
+        """Put a value at `path` unless one is there, even in a mapping that aliases share."""
+        mapping = self._top()
+        for depth, key in enumerate(path):
+            node = _inherited(mapping, key)
+            if node is None:
+                self._add_keys(mapping, _nested(path[depth:], value))
+            elif node.tag.endswith(":null"):
+                self._fill(node, _nested(path[depth + 1 :], value))
+            if not isinstance(node, MappingNode):
+                return
+            mapping = node
+
+    def _top(self) -> MappingNode:
+        return next(node for node in self._documents if isinstance(node, MappingNode))
+
+    def _fill(self, null: Node, value: Any) -> None:
+        written = " " * (not null.value) + _flow([value])[1:-1]
+        self._edits.append((null.start_mark.index, null.end_mark.index, written))
 
     def _add_keys(self, mapping: MappingNode, values: dict[str, Any]) -> None:
         if mapping.flow_style:
@@ -148,3 +172,18 @@ class Editor:
 
     def _insert(self, index: int, text: str) -> None:
         self._edits.append((index, index, text))
+
+
+def set_default(text: str, path: Sequence[str], value: Any) -> str:
+    editor = Editor(text)
+    editor.set_default(path, value)
+    return editor.text()
+
+
+def set_aside(text: str, line: int, key: str) -> str:
+    """Return the text with the key on that line renamed to one that nothing reads."""
+    lines = text.split("\n")
+    written = rf"""(^[\s-]*["']?|[{{,]\s*["']?)(?={re.escape(key)}["']?\s*:)"""
+    if not key.startswith(FREE_PREFIX):
+        lines[line - 1] = re.sub(written, rf"\1{FREE_PREFIX}", lines[line - 1], count=1)
+    return "\n".join(lines)

@@ -1,21 +1,39 @@
 """YAML to `SourceMap`s. Works on libyaml's events, so a bomb is refused before it is built."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import yaml
 
 from osdc.config.source import SourceList, SourceMap
-from osdc.config.yaml_errors import MAX_DEPTH, explained, invalid, too_deep
 from osdc.model import wording
-from osdc.model.findings import Finding, Origin
+from osdc.model.findings import Finding, FindingsError, Origin
 from osdc.model.yaml_loader import NULLS, SafeLoader
 
 MAX_ALIASED_VALUES = 200_000
+MAX_DEPTH = 64
 
 _CHARACTERS_PER_VALUE = 64
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _STANDARD_TYPES = {"str", "int", "float", "bool", "null", "map", "seq", "merge"}
+_VALUE = r"(?:^|: |- )\s*"
+_SIGNS = tuple(
+    (re.compile(pattern), message, fix)
+    for pattern, message, fix in (
+        (r"^[ -]*\t", "the line is indented with a tab", "indent with spaces"),
+        (r"^```", "the file holds a Markdown fence", "remove the ``` lines"),
+        (r"^(<{7}|={7}|>{7})", "the file holds a merge conflict", "resolve the conflict"),
+        (r"^[\s-]*[\w.-]+:[^\s/]", "no space follows the colon", "write `key: value`"),
+        (r"^[\s-]*[\w.-]+\s*=", "YAML has no `=`", "write `key: value`"),
+        (
+            _VALUE + r"(\*(?![\w-]+\s*(#|$))|[@`%](?!YAML|TAG))",
+            "a value starts with a character that YAML reserves",
+            "put the value in quotes",
+        ),
+    )
+)
+_OPEN_QUOTE = re.compile(r"""[^#"']*?(?:: |- )\s*("[^"]*|'[^']*)""")
 
 
 class _Value(NamedTuple):
@@ -49,7 +67,7 @@ class _Builder:
         if isinstance(event, yaml.AliasEvent):
             return self._alias(str(event.anchor), origin, depth)
         if event.tag and event.tag.removeprefix(_STANDARD_TAG) not in _STANDARD_TYPES:
-            raise invalid(origin, f"the YAML tag {event.tag} is not supported", "remove the tag")
+            raise _invalid(origin, f"the YAML tag {event.tag} is not supported", "remove the tag")
         if isinstance(event, yaml.ScalarEvent):
             null = event.value in NULLS and (
                 event.implicit[0] or event.tag == f"{_STANDARD_TAG}null"
@@ -69,11 +87,11 @@ class _Builder:
         value = self._anchors.get(anchor)
         if value is None:
             message = f"the alias *{anchor} has no finished anchor before it"
-            raise invalid(origin, message, f"define &{anchor} earlier, or quote the value")
+            raise _invalid(origin, message, f"define &{anchor} earlier, or quote the value")
         self._aliased += value.size
         if self._aliased > MAX_ALIASED_VALUES:
             message = f"aliases expand to more than {MAX_ALIASED_VALUES:,} values"
-            raise invalid(origin, message, "use fewer aliases of aliases")
+            raise _invalid(origin, message, "use fewer aliases of aliases")
         _limit_depth(depth + value.depth, origin)
         for entries, key in self._holders[anchor]:
             if not any(entries is e and key == k for e, k in self._place):
@@ -98,9 +116,9 @@ class _Builder:
             key = self._value(event, depth)
             if isinstance(key.content, SourceMap):
                 message = "osdc fills in no `{{ }}` template, and a key must be text"
-                raise invalid(key.origin, message, "write the value itself")
+                raise _invalid(key.origin, message, "write the value itself")
             if not isinstance(key.content, str):
-                raise invalid(key.origin, "a key must be text", "write `key: value`")
+                raise _invalid(key.origin, "a key must be text", "write `key: value`")
             self._place.append((entries, key.content))
             item = self._value(self._next(), depth)
             self._place.pop()
@@ -120,7 +138,7 @@ class _Builder:
 
 def _limit_depth(depth: int, origin: Origin) -> None:
     if depth > MAX_DEPTH:
-        raise too_deep(origin)
+        raise _too_deep(origin)
 
 
 def _repeated(keys: list[_Value], entries: SourceMap) -> Finding:
@@ -140,10 +158,54 @@ def _repeated(keys: list[_Value], entries: SourceMap) -> Finding:
 def _merge(entries: SourceMap, merged: _Value) -> None:
     for other in merged.content if isinstance(merged.content, list) else [merged.content]:
         if not isinstance(other, SourceMap):
-            raise invalid(merged.origin, "`<<` merges mappings only", "write `<<: *anchor`")
+            raise _invalid(merged.origin, "`<<` merges mappings only", "write `<<: *anchor`")
         for key, value in other.items():
             if key not in entries:
                 entries.put(key, value, other.origins[key])
+
+
+def _invalid(origin: Origin, message: str, fix: str) -> FindingsError:
+    return FindingsError([Finding("invalid-yaml", "error", message, fix, origin)])
+
+
+def _too_deep(origin: Origin) -> FindingsError:
+    return _invalid(origin, f"nesting is deeper than {MAX_DEPTH} levels", "flatten the file")
+
+
+def _guesses(lines: list[str], stop: int, start: int, cause: str) -> Iterator[tuple[int, str, str]]:
+    """Yield rows with their fault and fix, the surest first. What broke began at `start`."""
+    for row in (start, stop) if "simple key" in cause else (stop, start):
+        for sign, message, fix in _SIGNS:
+            if sign.search(lines[row][:1024]):
+                yield row, message, fix
+    for row in range(start, stop + 1):
+        if _OPEN_QUOTE.fullmatch(lines[row][:1024]):
+            yield row, "not valid YAML: this quote is not closed", "close it"
+    if "simple key" in cause:
+        yield start, "not valid YAML: this line has no key", "write `key: value`, or `- item`"
+    if "while parsing a flow" in cause:
+        fix = "close the bracket, and put a comma between its items"
+        yield start, f"not valid YAML: {cause}", fix
+    if "mapping values are not allowed" in cause and lines[stop].count(": ") > 1:
+        yield stop, "the line has a second `: `", "put the value in quotes, or one key on a line"
+
+
+def _explained(error: yaml.YAMLError, text: str, file: str) -> FindingsError:
+    """Say what libyaml stumbled over. It often stops a line or more below the slip."""
+    if isinstance(error, yaml.reader.ReaderError):
+        line = text.encode().count(b"\n", 0, error.position) + 1
+        return _invalid(Origin(file, line), "the file holds a control character", "remove it")
+    lines = text.removesuffix("\n").split("\n")
+    marks = [getattr(error, name, None) for name in ("problem_mark", "context_mark")]
+    rows = [min(mark.line, len(lines) - 1) for mark in marks if mark] or [0]
+    cause = " ".join(filter(None, (getattr(error, part, "") for part in ("problem", "context"))))
+    if "nesting depth" in cause:  # The scanner reads ahead, so its own limit can come first.
+        return _too_deep(Origin(file, rows[0] + 1))
+    usual = "check the indentation, quotes and brackets here and on the line before"
+    row, message, fix = next(
+        _guesses(lines, rows[0], rows[-1], cause), (rows[0], f"not valid YAML: {cause}", usual)
+    )
+    return _invalid(Origin(file, row + 1), message, fix)
 
 
 def parse_documents(text: str, file: str, problems: list[Finding]) -> list[tuple[Any, Origin]]:
@@ -154,4 +216,4 @@ def parse_documents(text: str, file: str, problems: list[Finding]) -> list[tuple
     try:
         return _Builder(text, file, problems).documents()
     except yaml.YAMLError as error:
-        raise explained(error, text, file) from error
+        raise _explained(error, text, file) from error

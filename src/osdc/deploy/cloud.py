@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from osdc.aws import preflight, roots
+from osdc.aws import github_secret, preflight, roots
 from osdc.aws.state import Outputs
 from osdc.clients import variables, waiting
 from osdc.clients.kube import kinds
@@ -80,7 +80,7 @@ class CloudRollout(Rollout):
         self._confirm = confirm
         self._allow_destroy = allow_destroy
         if self._has_runners:
-            _stop_on_errors(preflight.check_github_secret(self.target.client, self.cluster))
+            _stop_on_errors(github_secret.check_github_secret(self.target.client, self.cluster))
         if not _includes_base_root(self._only):
             self._take(roots.read_outputs(self.cluster, BASE))
         if (host := self._facts.known.get(ECR_REGISTRY.name)) and "artifacts" in self._names:

@@ -7,31 +7,23 @@ import yaml
 
 from osdc.diagnose import admission, containers, placement
 from osdc.diagnose.case import Case
-from osdc.diagnose.placement import Applicant, Step
+from osdc.diagnose.placement import PendingPod, Step
 from osdc.model import names, wording
 from osdc.model.arc import scale_sets
+from osdc.model.arc.scale_sets import ScaleSet
 from osdc.model.findings import Finding
-from osdc.model.kube.manifests import Manifest, by_name, dig
+from osdc.model.kube.manifests import by_name, dig
 from osdc.model.kube.pods import Pod
 from osdc.model.kube.scheduling import PodShape
 from osdc.model.yaml_loader import SafeLoader
 from osdc.modules.arc_runners.definitions import Runner
-
-_HOOKS_VOLUME = "hook-extensions"
-
-
-def hook_config_map(scale_set: Manifest) -> str:
-    volumes = dig(scale_set, "spec", "template", "spec", "volumes", default=())
-    hooks = (dig(v, "configMap", "name") for v in volumes if v.get("name") == _HOOKS_VOLUME)
-    return next(hooks, None) or ""
 
 
 def definition(case: Case, name: str) -> Runner | None:
     return case.defined[name].runner if name in case.defined else None
 
 
-def closed(case: Case, name: str) -> Finding:
-    """Explain a cap of 0."""
+def capped_at_zero(case: Case, name: str) -> Finding:
     defined, start = case.defined.get(name), f"the scale set {name} takes no job: its cap is 0"
     if defined and case.cluster and defined.excluded:
         message = f"{start}, as exclude_regions keeps its hardware out of {case.cluster.region}"
@@ -47,14 +39,12 @@ def closed(case: Case, name: str) -> Finding:
     return Finding("scale-set-drained", "error", message, f"osdc resume-runners {case.id}")
 
 
-def cap(case: Case, name: str, scale_set: Manifest) -> Iterator[Step]:
-    limit = scale_sets.live_cap(scale_set)
-    # ARC counts a failed runner against the cap until someone deletes it.
-    counted = {r.name for r in case.snapshot.runners_of(name) if r.status.phase != "Succeeded"}
-    taken = len(counted | {pod.name for pod in case.snapshot.runner_pods_of(name)})
+def cap(case: Case, scale_set: ScaleSet) -> Iterator[Step]:
+    name, limit = scale_set.name, scale_set.cap
+    taken = case.snapshot.counted_against_cap(name)
     if limit == 0:
-        yield closed(case, name)
-    elif limit is None or taken < limit:
+        yield capped_at_zero(case, name)
+    elif limit is None or not scale_set.at_cap(taken):
         yield f"{wording.count(taken, 'runner')}; the cap is {scale_sets.cap_text(limit)}"
     else:
         defined = case.defined.get(name)
@@ -72,22 +62,22 @@ def cap(case: Case, name: str, scale_set: Manifest) -> Iterator[Step]:
         )
 
 
-def credential(case: Case, scale_set: Manifest) -> Iterator[Finding]:
-    secret = dig(scale_set, "spec", "githubConfigSecret")
+def credential(case: Case, scale_set: ScaleSet) -> Iterator[Finding]:
+    secret = scale_set.spec.github_config_secret
     # A scale set with a vault reads its credential there, and a sandbox needs none.
-    needed = case.target.has_cloud and not dig(scale_set, "spec", "vaultConfig")
+    needed = not case.target.lacks("GitHub") and not scale_set.spec.vault_config
     if needed and secret not in case.runner_secrets:
         message = f"GitHub's credential, the Secret {names.RUNNER_NAMESPACE}/{secret}, is missing"
         yield Finding("github-secret-missing", "error", message, f"osdc github-secret {case.id}")
 
 
-def failed_runners(case: Case, name: str, scale_set: Manifest) -> Iterator[Finding]:
-    own = case.snapshot.runners_of(name)
-    if "Outdated" in (dig(scale_set, "status", "phase"), *(r.status.phase for r in own)):
+def failed_runners(case: Case, scale_set: ScaleSet) -> Iterator[Finding]:
+    name, own = scale_set.name, case.snapshot.runners_of(scale_set.name)
+    if scale_set.outdated or any(runner.outdated for runner in own):
         message = f"GitHub refuses the runners of {name} as too old, and ARC has stopped it"
         fix = f"raise or remove arc.runner_image_tag, then `{case.redeploy()}`"
         yield Finding("runner-version-refused", "error", message, fix)
-    if failed := [runner for runner in own if runner.status.phase == "Failed"]:
+    if failed := [runner for runner in own if runner.failed and not runner.deleting]:
         first = failed[0]
         yield Finding(
             "runner-failed",
@@ -102,18 +92,22 @@ def failed_runners(case: Case, name: str, scale_set: Manifest) -> Iterator[Findi
 def one_pod(case: Case, pod: Pod, runner: Runner | None = None) -> Iterator[Step]:
     if pod.spec.node_name or pod.finished:
         yield from containers.on_its_node(case, pod)
+    elif pod.host:
+        yield containers.preempting(case, pod)
     else:
-        waiting = Applicant(f"the pod {pod.name}", pod.shape, pod, runner, pod.spec.scheduler_name)
+        waiting = PendingPod(f"the pod {pod.name}", pod.shape, pod, runner, pod.spec.scheduler_name)
         yield from placement.steps(case, waiting)
 
 
-def _stage(case: Case, pods: list[Pod], following: Applicant) -> Iterator[Step]:
+def _stage(case: Case, pods: list[Pod], following: PendingPod) -> Iterator[Step]:
     """Examine the oldest pod in each state, and the next pod if none waits for a node."""
     alike: dict[object, list[Pod]] = {}
     for pod in pods:
         fault, node = containers.fault(pod), case.snapshot.nodes_by_name.get(pod.spec.node_name)
         state = fault.rule if fault else (pod.status.phase, node and node.ready)
-        alike.setdefault(state if pod.spec.node_name else pod.shape, []).append(pod)
+        alike.setdefault(state if pod.spec.node_name else (pod.shape, bool(pod.host)), []).append(
+            pod
+        )
     for first, *others in alike.values():
         for step in one_pod(case, first, following.definition):
             if others and isinstance(step, Finding) and first.name in step.message:
@@ -125,16 +119,16 @@ def _stage(case: Case, pods: list[Pod], following: Applicant) -> Iterator[Step]:
         yield from placement.steps(case, following)
 
 
-def runner_stage(case: Case, name: str, scale_set: Manifest) -> Iterator[Step]:
-    spec = dig(scale_set, "spec", "template", "spec", default={})
-    yield from admission.missing_references(case, "runner pod", spec)
+def runner_stage(case: Case, scale_set: ScaleSet) -> Iterator[Step]:
+    name, template = scale_set.name, scale_set.spec.template
+    yield from admission.missing_references(case, "runner pod", template.spec)
     yield from admission.runners_without_pods(case, name)
-    pods = [p for p in case.snapshot.runner_pods_of(name) if not p.metadata.deletion_timestamp]
-    yield from _stage(case, pods, Applicant("a runner pod", PodShape.parse(spec)))
+    pods = [p for p in case.snapshot.runner_pods_of(name) if not p.deleting]
+    yield from _stage(case, pods, PendingPod("a runner pod", template.shape))
 
 
-def job_stage(case: Case, name: str, scale_set: Manifest) -> Iterator[Step]:
-    config_map = hook_config_map(scale_set)
+def job_stage(case: Case, scale_set: ScaleSet) -> Iterator[Step]:
+    name, config_map = scale_set.name, scale_set.hook_config_map
     if not config_map:
         yield "its jobs run in the runner pod"
         return
@@ -152,10 +146,10 @@ def job_stage(case: Case, name: str, scale_set: Manifest) -> Iterator[Step]:
         pod
         for runner_pod in case.snapshot.runner_pods_of(name)
         for pod in case.snapshot.job_pods.get(runner_pod.name, ())
-        if not pod.metadata.deletion_timestamp
+        if not pod.deleting
     ]
     yield from admission.missing_references(case, "job pod", template["spec"])
-    yield from admission.missing_rights(case, scale_set["spec"]["template"]["spec"])
+    yield from admission.missing_rights(case, scale_set.spec.template.spec)
     scheduler = template["spec"].get("schedulerName", "")
-    following = Applicant(f"a job of {name}", shape, None, definition(case, name), scheduler)
+    following = PendingPod(f"a job of {name}", shape, None, definition(case, name), scheduler)
     yield from _stage(case, pods, following)

@@ -9,7 +9,7 @@ from osdc.cluster import outages
 from osdc.diagnose.case import Case
 from osdc.model.findings import Finding
 from osdc.model.kube import times
-from osdc.model.kube.manifests import Manifest, dig
+from osdc.model.kube.manifests import Manifest
 from osdc.model.kube.views import since
 from osdc.modules.arc.settings import ArcSettings
 from osdc.modules.node_compactor.settings import CompactorSettings
@@ -38,7 +38,7 @@ def compactor(case: Case) -> Iterator[Finding]:
     if not (settings.enabled if case.cluster else deployed):
         return
     held = client.get(kinds.LEASE, scope.lease_name(dry_run=settings.dry_run), scope.NAMESPACE)
-    if not held and not case.target.has_cloud:
+    if not held and case.target.lacks("running containers"):
         yield skipped("the compactor", "none has run on this cluster, which is not on EKS")
     elif held and _has_just_begun(held, case.now):
         yield skipped("the compactor", "it has only just started")
@@ -50,7 +50,7 @@ def compactor(case: Case) -> Iterator[Finding]:
         if not outages.serves(deployed):
             state, fix = case.outage(deployed, f"osdc deploy-base {case.id}")
             cause = f"its Deployment {state}; {cause}"
-        message = f"the compactor is not cycling, so closed nodes stay closed: {cause}"
+        message = f"the compactor is not cycling, so tainted nodes stay tainted: {cause}"
         yield Finding("compactor-not-cycling", "error", message, fix)
 
 
@@ -59,12 +59,8 @@ def _version(text: str) -> tuple[int, ...] | None:
 
 
 def runner_version(case: Case) -> Iterator[Finding]:
-    images = {
-        container.get("image", "")
-        for scale_set in case.snapshot.scale_sets
-        for container in dig(scale_set, "spec", "template", "spec", "containers", default=())
-        if container["name"] == "runner"
-    }
+    runners = (found.spec.template.container("runner") for found in case.snapshot.scale_sets)
+    images = {container.get("image", "") for container in runners if container}
     if cause := case.target.lacks("GitHub"):
         yield skipped("the runner's version", cause)
         return
@@ -108,6 +104,6 @@ def reservations(case: Case) -> Iterator[Finding]:
     if cause := case.target.lacks("AWS"):
         yield skipped("capacity reservations", cause)
     elif case.cluster:
-        from osdc.aws import preflight
+        from osdc.aws import reservations
 
-        yield from preflight.reservation_findings(case.project, case.cluster)
+        yield from reservation_findings(case.project, case.cluster)

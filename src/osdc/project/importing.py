@@ -12,7 +12,7 @@ import yaml
 
 from osdc.config import folders, loader, text_files
 from osdc.config.source import SourceMap
-from osdc.config.yaml_additions import set_aside, set_default
+from osdc.config.yaml_edits import set_aside, set_default
 from osdc.model import wording
 from osdc.model.errors import OsdcError
 from osdc.model.findings import FindingsError
@@ -34,8 +34,8 @@ def _folder_with_clusters(checkout: Path) -> Path:
 
 
 def _with_reference_values(text: str, sources: Mapping[str, SourceMap], values: Any) -> str:
-    for block, entries in reversed(values["defaults"].items()):
-        for key, value in reversed(entries.items()):
+    for block, entries in values["defaults"].items():
+        for key, value in entries.items():
             text = set_default(text, ("defaults", block, key), value)
     for cluster_id, source in sources.items():
         own = ("clusters", cluster_id)

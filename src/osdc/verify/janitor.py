@@ -52,11 +52,12 @@ def _result(scenario: str, verdict: Verdict, node: str) -> Result:
 
 def janitor_pod(client: KubeClient, node: str) -> Manifest:
     """Return the newest janitor that is ready, as its node is the least likely to go soon."""
-    ready = []
-    for found in client.list_objects(kinds.POD, NAMESPACE, labels=f"app={NAME}"):
-        pod = msgspec.convert(found, Pod)
-        if pod.status.condition("Ready").status == "True" and node in {"", pod.spec.node_name}:
-            ready.append(found)
+    found = client.list_objects(kinds.POD, NAMESPACE, labels=f"app={NAME}")
+    ready = [
+        manifest
+        for manifest in found
+        if (pod := msgspec.convert(manifest, Pod)).ready and node in {"", pod.spec.node_name}
+    ]
     if not ready:
         raise OsdcError(
             f"no janitor is ready on {node or 'any node'}; "

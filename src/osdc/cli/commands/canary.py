@@ -32,7 +32,7 @@ def _canary_command(minutes: int) -> Callable[[Command], click.Command]:
                 show_default=True,
                 help="Minutes to wait for the jobs.",
             ),
-            click.argument("cluster_id", metavar="CLUSTER"),
+            click.argument("cluster_id", metavar="CLUSTER", help="The cluster's id."),
         ]
         for decorator in decorators:
             function = decorator(function)

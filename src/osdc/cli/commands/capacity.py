@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable
+import textwrap
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,16 @@ import click
 from click.core import ParameterSource
 
 from osdc.cli import output
-from osdc.cli.options import Command, Options, format_option
+from osdc.cli.options import (
+    FILE,
+    NEW_FILE,
+    Decorator,
+    Options,
+    format_option,
+    out_option,
+    stacked,
+)
+from osdc.model import progress
 from osdc.model.errors import OsdcError
 
 if TYPE_CHECKING:
@@ -19,8 +29,6 @@ if TYPE_CHECKING:
     from osdc.capacity.reports.report import Report
     from osdc.config.project import Project
 
-_INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
-_OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 _SCENARIO_OPTIONS = {"scenario", "seed", "runs", "prices", "html", "output_format"}
 
 
@@ -39,12 +47,14 @@ def _duration(text: str) -> float:
     return times.parse_duration(text)
 
 
-def _report_options(*, load_required: bool) -> Callable[[Command], Command]:
-    options = [
-        click.argument("cluster", required=False),
+def _report_options(*, load_required: bool) -> Decorator:
+    return stacked(
+        click.argument(
+            "cluster", required=False, help="Default: the one that offers most runners."
+        ),
         click.option(
             "--load",
-            type=_INPUT,
+            type=FILE,
             required=load_required,
             help="CSV: counts per runner, or a row per job.",
         ),
@@ -67,19 +77,12 @@ def _report_options(*, load_required: bool) -> Callable[[Command], Command]:
         ),
         click.option(
             "--prices",
-            type=_INPUT,
+            type=FILE,
             help="CSV of instance_type,usd_per_hour to use before list prices.",
         ),
-        click.option("--html", type=_OUTPUT, help="Also write the report as a page with charts."),
+        click.option("--html", type=NEW_FILE, help="Also write the report as a page with charts."),
         format_option(),
-    ]
-
-    def decorate(command: Command) -> Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
+    )
 
 
 _days = click.option(
@@ -99,7 +102,6 @@ def _load(given: dict[str, Any]) -> "Load":
 
 def _cluster(project: "Project", named: str | None) -> str:
     from osdc.capacity import setup
-    from osdc.model import progress
 
     chosen = named or setup.default_cluster(project)
     if not named and len(project.sources) > 1:
@@ -108,10 +110,8 @@ def _cluster(project: "Project", named: str | None) -> str:
 
 
 def _show(report: "Report", given: dict[str, Any]) -> None:
-    import textwrap
 
     from osdc.capacity.reports.report import SIMULATED
-    from osdc.model import progress
 
     if given["output_format"] == "json":
         output.print_json(report.to_json())
@@ -183,7 +183,6 @@ def analyze_utilization(options: Options, /, cluster: str | None, **given: Any) 
 @click.pass_context
 def simulate_cluster(ctx: click.Context, /, cluster: str | None, **given: Any) -> None:
     """Simulate waits, failed jobs and cost over time."""
-    from dataclasses import replace
 
     from osdc.capacity import april, prices, setup, studies
     from osdc.capacity.simulation.run import Experiment, Faults
@@ -255,12 +254,7 @@ def simulate_cluster(ctx: click.Context, /, cluster: str | None, **given: Any) -
     metavar="TIME",
     help="Cut the search short to end by then. Default: 270s.",
 )
-@click.option(
-    "--out",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="Write the changed project here.",
-)
+@out_option("Write the changed project here.")
 @click.pass_obj
 def optimize(options: Options, /, cluster: str | None, **given: Any) -> None:
     """Find cheaper weights, sizes and delays, and print a patch."""
@@ -281,7 +275,7 @@ def optimize(options: Options, /, cluster: str | None, **given: Any) -> None:
 
 
 @click.command()
-@click.argument("repo", metavar="OWNER/REPO")
+@click.argument("repo", metavar="OWNER/REPO", help="A repository on GitHub.")
 @_days
 @click.option(
     "--until",
@@ -291,7 +285,7 @@ def optimize(options: Options, /, cluster: str | None, **given: Any) -> None:
     metavar="DATE",
     help="Where the days end, in UTC. Default: now.",
 )
-@click.option("--out", type=_OUTPUT, help="Write here, not to standard output.")
+@click.option("--out", type=NEW_FILE, help="Write here, not to standard output.")
 @click.option("--wait", is_flag=True, help="Sit out GitHub's hourly rate limit.")
 def load_from_github(
     repo: str, days: float, until: datetime | None, out: Path | None, wait: bool

@@ -1,5 +1,7 @@
 """`osdc check` and `osdc schema`."""
 
+import gc
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -7,7 +9,12 @@ from typing import TYPE_CHECKING
 import click
 
 from osdc.cli import output
-from osdc.cli.options import Options, format_option
+from osdc.cli.options import (
+    Options,
+    format_option,
+    out_option,
+)
+from osdc.model import progress, wording
 
 if TYPE_CHECKING:
     from osdc.model.findings import Finding
@@ -30,22 +37,21 @@ def _print(findings: Sequence["Finding"], output_format: str, root: Path) -> Non
 
 
 @click.command()
-@click.argument("clusters", nargs=-1, metavar="[CLUSTER]...")
+@click.argument("clusters", nargs=-1, metavar="[CLUSTER]...", help="Default: every cluster.")
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @format_option("text", "json", "github", "sarif")
 @click.pass_obj
 def check(options: Options, clusters: tuple[str, ...], strict: bool, output_format: str) -> None:
     """Find what a deploy would break, offline.
 
-    Checks every cluster unless some are named. Exits with 1 if there is an error.
+    Exits with 1 if there is an error. The JSON has `findings`, each with `rule`, `severity`,
+    `clusters`, `file`, `line`, `subject`, `message` and `fix`.
     """
-    import gc
 
     # Nearly everything made here lives to the end, so collecting would only cost time.
     gc.disable()
     try:
         from osdc.checks import run
-        from osdc.model import progress, wording
         from osdc.model.findings import SEVERITIES
 
         project = options.project()
@@ -62,19 +68,15 @@ def check(options: Options, clusters: tuple[str, ...], strict: bool, output_form
 
 
 @click.command()
-@click.argument("kind", type=click.Choice(["clusters", "pool", "runner"]), required=False)
-@click.option(
-    "--out",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="Write KIND.json here instead.",
+@click.argument(
+    "kind",
+    type=click.Choice(["clusters", "pool", "runner"]),
+    required=False,
+    help="The kind of file. Default: one object that holds all three.",
 )
+@out_option("Write KIND.json here instead.")
 def schema(kind: str | None, out: Path | None) -> None:
-    """Print JSON Schemas of the project's files, for editors.
-
-    Without a kind, prints one object that holds all three.
-    """
-    import json
+    """Print JSON Schemas of the project's files, for editors."""
 
     from osdc.checks.schemas import schemas
 

@@ -37,7 +37,7 @@ def run(options: Options, sandbox: bool, kubeconfig: Path | None) -> None:
 
 
 @compactor.command()
-@click.argument("cluster")
+@click.argument("cluster", help="The cluster's id in clusters.yaml.")
 @format_option()
 @click.pass_obj
 def plan(options: Options, cluster: str, output_format: str) -> None:

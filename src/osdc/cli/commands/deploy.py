@@ -4,17 +4,13 @@ from typing import Any
 
 import click
 
-from osdc.cli.options import Command, Options
-from osdc.clients import variables
+from osdc.cli.options import (
+    Options,
+    cluster_command,
+    drain_timeout_option,
+)
 from osdc.model import progress, wording
 from osdc.model.errors import OsdcError
-
-_FLAGS = {
-    "--force": "Upgrade Helm releases even if they are healthy and unchanged.",
-    "--adopt": "Take over a cluster that has runners but no recorded id.",
-    "--allow-mass-delete": "Let a module lose over 5 and a quarter of its pools or scale sets.",
-    "--allow-destroy": "Let OpenTofu destroy or replace the cluster, a bucket or a key.",
-}
 
 
 def _reason(_ctx: click.Context, _param: click.Parameter, reason: str | None) -> str | None:
@@ -23,24 +19,24 @@ def _reason(_ctx: click.Context, _param: click.Parameter, reason: str | None) ->
     return reason
 
 
-def _deploy_flags(command: Command) -> Command:
-    options = [
-        click.option(
-            "--skip-check",
-            metavar="REASON",
-            callback=_reason,
-            help="Go on without the check. Audited.",
-        ),
-        click.option(
-            "--infrastructure/--no-infrastructure",
-            default=None,
-            help="Run OpenTofu, Helm and the image steps, or apply objects only. Default: on EKS.",
-        ),
-        *(click.option(flag, is_flag=True, help=text) for flag, text in _FLAGS.items()),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+_FLAGS = {
+    "--force": "Upgrade Helm releases even if they are healthy and unchanged.",
+    "--adopt": "Take over a cluster that has runners but no recorded id.",
+    "--allow-mass-delete": "Let a module lose over 5 and a quarter of its pools or scale sets.",
+    "--allow-destroy": "Let OpenTofu destroy or replace the cluster, a bucket or a key.",
+}
+_deploy_command = cluster_command(
+    click.option(
+        "--skip-check", metavar="REASON", callback=_reason, help="Go on without the check. Audited."
+    ),
+    click.option(
+        "--infrastructure/--no-infrastructure",
+        default=None,
+        help="Run OpenTofu, Helm and the image steps, or apply objects only. Default: on EKS.",
+    ),
+    *(click.option(flag, is_flag=True, help=text) for flag, text in _FLAGS.items()),
+    formats=(),
+)
 
 
 def _deploy(options: Options, cluster: str, command: str, module: str = "", **flags: Any) -> None:
@@ -60,10 +56,7 @@ def _deploy(options: Options, cluster: str, command: str, module: str = "", **fl
     deploying.deploy(project, cluster, options.access(), command, only, **flags)
 
 
-@click.command()
-@click.argument("cluster")
-@_deploy_flags
-@click.pass_obj
+@_deploy_command
 def deploy(options: Options, /, cluster: str, **flags: Any) -> None:
     """Check, show the diff, ask, then deploy the base and every module.
 
@@ -72,21 +65,15 @@ def deploy(options: Options, /, cluster: str, **flags: Any) -> None:
     _deploy(options, cluster, "deploy", **flags)
 
 
-@click.command()
-@click.argument("cluster")
-@_deploy_flags
-@click.pass_obj
+@_deploy_command
 def deploy_base(options: Options, /, cluster: str, **flags: Any) -> None:
     """Deploy the base alone."""
     _deploy(options, cluster, "deploy-base", "base", **flags)
 
 
-@click.command()
-@click.argument("cluster")
-@click.argument("module")
-@click.argument("forced", required=False, metavar="[force]")
-@_deploy_flags
-@click.pass_obj
+@_deploy_command
+@click.argument("module", help="A module that the cluster lists, or a part of the base.")
+@click.argument("forced", required=False, metavar="[force]", help="The same as --force.")
 def deploy_module(
     options: Options, /, cluster: str, module: str, forced: str | None, **flags: Any
 ) -> None:
@@ -95,18 +82,8 @@ def deploy_module(
     _deploy(options, cluster, f"deploy-module-{module}", module, **flags)
 
 
-@click.command()
-@click.argument("cluster")
-@click.option(
-    "--drain-timeout",
-    type=click.IntRange(0),
-    default=3600,
-    envvar=variables.DRAIN_TIMEOUT.name,
-    metavar="SECONDS",
-    help="How long to wait for running jobs. Default: OSDC_DRAIN_TIMEOUT_SECS, else an hour.",
-)
-@_deploy_flags
-@click.pass_obj
+@_deploy_command
+@drain_timeout_option("--drain-timeout")
 def upgrade_arc(options: Options, /, cluster: str, drain_timeout: int, **flags: Any) -> None:
     """Move ARC to another minor version, losing no job."""
     from osdc.cli import deploying

@@ -1,13 +1,19 @@
 """What deploys leave behind: the audit trail, and the scale sets with their locked image."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from osdc.cli import output
-from osdc.cli.options import Options, format_option
+from osdc.cli.options import (
+    Options,
+    cluster_command,
+    module_option,
+    out_option,
+)
 
 if TYPE_CHECKING:
     from osdc.cluster.audit import Subject
@@ -17,21 +23,16 @@ _EVENTS_SHOWN = 20
 _COLUMNS = ("status", "duration", "user", "commit", "branch")
 
 
-@click.command()
-@click.argument("cluster")
-@format_option()
-@click.pass_obj
+@cluster_command()
 def deploy_history(options: Options, cluster: str, output_format: str) -> None:
     """List the audit trail's ConfigMaps, oldest first."""
-    from osdc.cluster import audit, target
+    from osdc.cluster import audit
 
-    with target.connect(options.access(), options.project(), cluster) as reached:
+    with options.connect(cluster) as reached:
         found = audit.config_maps(reached.client)
     rows = [(c["metadata"]["name"], c["metadata"]["creationTimestamp"]) for c in found]
-    if output_format == "json":
-        output.print_json({"config_maps": [{"name": name, "created": at} for name, at in rows]})
-    else:
-        click.echo(output.table(("NAME", "CREATED"), rows))
+    as_json = {"config_maps": [{"name": name, "created": at} for name, at in rows]}
+    output.print_result(output_format, as_json, output.table(("NAME", "CREATED"), rows))
 
 
 def _row(subject: "Subject", entry: Mapping[str, str], note: str = "") -> list[str]:
@@ -58,43 +59,28 @@ def _status_text(subjects: "list[Subject]", *, filtered: bool) -> str:
     return "Now\n{}\n\nHistory, newest first\n{}".format(*tables)
 
 
-@click.command()
-@click.argument("cluster")
-@click.argument("name", required=False)
-@format_option()
-@click.pass_obj
+@cluster_command()
+@click.argument("name", required=False, help="Only this module or command.")
 def deploy_status(options: Options, cluster: str, name: str | None, output_format: str) -> None:
-    """Show who deployed what, and how it ended. NAME is a module or a command."""
-    from dataclasses import asdict
+    """Show who deployed what, and how it ended."""
 
-    from osdc.cluster import audit, target
+    from osdc.cluster import audit
 
-    with target.connect(options.access(), options.project(), cluster) as reached:
+    with options.connect(cluster) as reached:
         subjects = [
             s
             for s in audit.subjects(reached.client)
             if name in (None, s.name) or s.name == f"deploy-module-{name}"
         ]
-    if output_format == "json":
-        output.print_json(
-            {"subjects": [{**asdict(s), "in_progress": s.in_progress} for s in subjects]}
-        )
-    elif subjects:
-        click.echo(_status_text(subjects, filtered=name is not None))
-    else:
-        click.echo(f"No deploy of {name or cluster} is on record.")
+    as_json = {"subjects": [{**asdict(s), "in_progress": s.in_progress} for s in subjects]}
+    nothing = f"No deploy of {name or cluster} is on record."
+    text = _status_text(subjects, filtered=name is not None) if subjects else nothing
+    output.print_result(output_format, as_json, text)
 
 
-@click.command()
-@click.argument("cluster")
-@click.option("--module", "modules", multiple=True, metavar="NAME", help="Only this runner module.")
-@click.option(
-    "--out",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="Write files here.",
-)
-@click.pass_obj
+@cluster_command(formats=())
+@module_option("Only this runner module.")
+@out_option("Write files here.")
 def generate_arc_runners(
     options: Options, cluster: str, modules: tuple[str, ...], out: Path | None
 ) -> None:

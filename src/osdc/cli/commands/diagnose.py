@@ -1,131 +1,119 @@
 """The commands that look at a running fleet and change nothing."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import TYPE_CHECKING, TypeVar
+import json
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import click
 
 from osdc.cli import output
-from osdc.cli.options import Options, format_option
+from osdc.cli.options import (
+    Options,
+    cluster_command,
+)
+from osdc.clients import waiting
+from osdc.model import progress, wording
+from osdc.model.errors import OsdcError
 
 if TYPE_CHECKING:
     from osdc.cluster.target import Target
-    from osdc.config.project import Project
     from osdc.diagnose.status import Overview
     from osdc.model.findings import Finding
-
-T = TypeVar("T")
 
 _RUNNERS_PER_SCREEN = 20
 
 
-def _diagnose(
-    options: Options, cluster: str, output_format: str, look: Callable[["Target", "Project"], T]
-) -> T:
-    """Look at the cluster. If it cannot be read, that is the one finding."""
-    from dataclasses import replace
+def _print_json(findings: Iterable["Finding"], **more: object) -> None:
+    output.print_json({"findings": [finding.to_json() for finding in findings], **more})
 
-    from osdc.cluster import target
+
+@contextmanager
+def _reading(options: Options, cluster: str, output_format: str) -> Iterator["Target"]:
+    """Yield the cluster. If it cannot be read, that is the one finding."""
     from osdc.cluster.snapshot import unreadable
-    from osdc.model.errors import OsdcError
     from osdc.model.findings import FindingsError
 
-    project = options.project()
     try:
-        with target.connect(options.access(), project, cluster) as reached:
-            return look(reached, project)
+        with options.connect(cluster) as target:
+            yield target
     except OsdcError as error:
-        if output_format != "json":
-            raise
-        found = error.findings if isinstance(error, FindingsError) else [unreadable(error)]
-        output.print_findings([replace(f, clusters=(cluster,)) for f in found], output_format)
+        if output_format == "json":
+            found = error.findings if isinstance(error, FindingsError) else [unreadable(error)]
+            _print_json(replace(finding, clusters=(cluster,)) for finding in found)
         raise
 
 
-def _conclude(findings: Sequence["Finding"], output_format: str, all_well: str) -> None:
-    from dataclasses import replace
-
-    from osdc.model import progress, wording
-
+def _conclude(
+    findings: Sequence["Finding"], output_format: str, all_well: str, **more: object
+) -> None:
     errors, warnings = (sum(f.severity == s for f in findings) for s in ("error", "warning"))
-    if output_format == "text":
-        output.print_findings([replace(finding, clusters=()) for finding in findings], "text")
+    if output_format == "json":
+        _print_json(findings, **more)
+    else:
+        for finding in findings:
+            click.echo(output.finding_text(replace(finding, clusters=())))
         counts = f"{wording.count(errors, 'error')}, {wording.count(warnings, 'warning')}"
         progress.say(counts if errors or warnings else all_well)
     if errors:
         raise click.exceptions.Exit(1)
 
 
-@click.command()
-@click.argument("cluster")
-@click.argument("subject", metavar="RUNNER|POD")
-@format_option()
-@click.pass_obj
+@cluster_command()
+@click.argument(
+    "subject",
+    metavar="RUNNER|POD",
+    help="A definition's name, a `runs-on` label, or a pod as NAME or NAMESPACE/NAME.",
+)
 def why(options: Options, cluster: str, subject: str, output_format: str) -> None:
     """Say why a job is not starting, and what clears its way.
 
-    RUNNER is a definition's name or a `runs-on` label; POD is a name or NAMESPACE/NAME. The first
-    finding is the first thing in the way.
+    The first finding is the first thing in the way. The JSON has `findings`, as for check, and
+    the stages of the job's `path`.
     """
     from osdc.diagnose.why import explain
 
-    path, findings = _diagnose(
-        options, cluster, output_format, lambda target, project: explain(target, project, subject)
-    )
-    if output_format == "json":
-        stages = [stage._asdict() for stage in path]
-        output.print_json({"findings": [f.to_json() for f in findings], "path": stages})
-    else:
+    with _reading(options, cluster, output_format) as target:
+        path, findings = explain(target, options.project(), subject)
+    if output_format == "text":
         click.echo(output.table(("STAGE", "STATE", "DETAIL"), path) + "\n")
     advice = "If a job still waits, compare its runs-on and its runner group on GitHub."
-    _conclude(findings, output_format, f"Nothing in the cluster is in the way. {advice}")
+    all_well = f"Nothing in the cluster is in the way. {advice}"
+    _conclude(findings, output_format, all_well, path=[stage._asdict() for stage in path])
 
 
-@click.command()
-@click.argument("cluster")
-@format_option()
-@click.pass_obj
+@cluster_command()
 def doctor(options: Options, cluster: str, output_format: str) -> None:
-    """Find what has gone wrong unseen."""
+    """Find what has gone wrong unseen. The JSON has `findings`, as for check."""
     from osdc.diagnose.doctor import examine
 
-    findings = _diagnose(options, cluster, output_format, examine)
-    if output_format == "json":
-        output.print_findings(findings, output_format)
+    with _reading(options, cluster, output_format) as target:
+        findings = examine(target, options.project())
     _conclude(findings, output_format, f"Nothing is wrong with {cluster}.")
 
 
-@click.command()
-@click.argument("cluster")
-@click.argument("runner", required=False, default="")
-@format_option()
-@click.pass_obj
+@cluster_command()
+@click.argument("runner", default="", help="Only this scale set and the controller.")
 def heal_arc_check(options: Options, cluster: str, runner: str, output_format: str) -> None:
-    """Look for drift among ARC's scale sets, listeners and runner sets.
+    """Look for faults among ARC's scale sets, listeners and runner sets.
 
-    Exits 1 if there is any. With RUNNER, it looks at that scale set and the controller only.
+    Exits 1 if there is any. The JSON has `findings`, as for check.
     """
-    from dataclasses import replace
-
     from osdc.cluster import arc_faults
     from osdc.cluster.snapshot import Snapshot
     from osdc.operate import runners
 
-    def look(target: "Target", project: "Project") -> list["Finding"]:
-        only = runners.scale_set_name(project, cluster, runner)
+    with _reading(options, cluster, output_format) as target:
+        only = runners.scale_set_name(options.project(), cluster, runner)
         arc_faults.let_settle(target.client)
         faults = arc_faults.detect(Snapshot(target.client, *arc_faults.LISTINGS), only)
-        return [replace(f.finding(cluster), severity="error", clusters=(cluster,)) for f in faults]
-
-    findings = _diagnose(options, cluster, output_format, look)
-    if output_format == "json":
-        output.print_findings(findings, output_format)
-    _conclude(findings, output_format, "ARC has no drift.")
+    findings = [replace(f.finding(cluster), severity="error", clusters=(cluster,)) for f in faults]
+    _conclude(findings, output_format, "ARC has no faults.")
 
 
 def _screen(overview: "Overview", every_runner: bool) -> str:
-    from osdc.model import wording
     from osdc.model.kube import times
 
     def percent(share: float | None) -> str:
@@ -158,27 +146,17 @@ def _screen(overview: "Overview", every_runner: bool) -> str:
         closed = sum(r.cap == 0 for r in hidden)
         lines.append(f"{len(hidden)} more have no job, {closed} of them closed; --all shows them")
     headings = ("FLEET", "NODES", "CLOSED", "CPU", "MEMORY", "GPU", "USD/H")
-    unpriced = sum(f.unpriced_nodes for f in fleets)
-    return "\n".join(
-        [
-            *lines,
-            "",
-            output.table(headings, fleet_rows),
-            "",
-            f"{sum(r.running for r in runners):,} running, {sum(r.waiting for r in runners):,} "
-            f"waiting, {wording.count(sum(f.nodes for f in fleets), 'node')}, "
-            f"${overview.usd_per_hour:,.2f} an hour at on-demand list prices"
-            + (
-                f" (without {wording.count(unpriced, 'node')} of no known price)"
-                if unpriced
-                else ""
-            ),
-        ]
+    totals = (
+        f"{sum(r.running for r in runners):,} running, {sum(r.waiting for r in runners):,} "
+        f"waiting, {wording.count(sum(f.nodes for f in fleets), 'node')}, "
+        f"${overview.usd_per_hour:,.2f} an hour at on-demand list prices"
     )
+    if unpriced := sum(f.unpriced_nodes for f in fleets):
+        totals += f" (without {wording.count(unpriced, 'node')} of no known price)"
+    return "\n".join([*lines, "", output.table(headings, fleet_rows), "", totals])
 
 
-@click.command()
-@click.argument("cluster")
+@cluster_command()
 @click.option("--watch", is_flag=True, help="Keep it up to date until Ctrl-C.")
 @click.option(
     "--interval",
@@ -189,8 +167,6 @@ def _screen(overview: "Overview", every_runner: bool) -> str:
     help="With --watch, the rest between reads.",
 )
 @click.option("--all", "every_runner", is_flag=True, help="Show idle runners, however many.")
-@format_option()
-@click.pass_obj
 def status(
     options: Options,
     cluster: str,
@@ -203,13 +179,9 @@ def status(
 
     With --watch and --format json, each read is one line.
     """
-    import json
-    import time
 
     from osdc.clients.kube.errors import KubeError
-    from osdc.cluster import target
     from osdc.diagnose.status import read
-    from osdc.model import progress
     from osdc.model.kube import times
 
     def show(overview: "Overview") -> None:
@@ -223,12 +195,12 @@ def status(
             click.echo(f"{cluster} at {now}\n")
         click.echo(_screen(overview, every_runner))
 
-    with target.connect(options.access(), options.project(), cluster) as reached:
+    with options.connect(cluster) as reached:
         show(read(reached))
         failed = False
         with suppress(KeyboardInterrupt):
             while watch:
-                time.sleep(interval)
+                waiting.clock.sleep(interval)
                 try:
                     show(read(reached))
                     failed = False

@@ -6,7 +6,11 @@ from typing import IO, TYPE_CHECKING
 import click
 
 from osdc.cli import output, terminal
-from osdc.cli.options import Options, format_option
+from osdc.cli.options import (
+    Options,
+    cluster_command,
+    format_option,
+)
 from osdc.clients import variables
 from osdc.model import progress, wording
 from osdc.model.errors import OsdcError
@@ -45,16 +49,13 @@ def _bootstrap(project: "Project", cluster_ids: Sequence[str], output_format: st
         raise OsdcError("\n".join(["not every cluster was bootstrapped", *failures]))
 
 
-@click.command()
-@click.argument("cluster")
-@format_option()
-@click.pass_obj
+@cluster_command()
 def bootstrap(options: Options, cluster: str, output_format: str) -> None:
     """Create a cluster's state bucket and the lock table."""
     _bootstrap(_aws_project(options), [cluster], output_format)
 
 
-@click.command("bootstrap-all")
+@click.command()
 @format_option()
 @click.pass_obj
 def bootstrap_all(options: Options, output_format: str) -> None:
@@ -67,9 +68,7 @@ def bootstrap_all(options: Options, output_format: str) -> None:
     _bootstrap(project, list(project.sources), output_format)
 
 
-@click.command("wheel-bucket")
-@click.argument("cluster")
-@click.pass_obj
+@cluster_command(formats=())
 def wheel_bucket(options: Options, cluster: str) -> None:
     """Create the bucket that every pypi-cache shares, once."""
     from osdc.aws.wheel_bucket import create
@@ -78,9 +77,7 @@ def wheel_bucket(options: Options, cluster: str) -> None:
     click.echo(create(project, project.cluster(cluster), terminal.confirm))
 
 
-@click.command()
-@click.argument("cluster")
-@click.pass_obj
+@cluster_command(formats=())
 def kubeconfig(options: Options, cluster: str) -> None:
     """Write a cluster's own kubeconfig and print its path.
 
@@ -96,8 +93,8 @@ def kubeconfig(options: Options, cluster: str) -> None:
 
 
 @click.command("eks-token", hidden=True)
-@click.argument("name")
-@click.argument("region")
+@click.argument("name", help="The EKS cluster's name.")
+@click.argument("region", help="Its AWS region.")
 def eks_token(name: str, region: str) -> None:
     """Print a short-lived credential. The kubeconfigs that osdc writes call this."""
     from osdc.clients.aws import eks
@@ -105,8 +102,7 @@ def eks_token(name: str, region: str) -> None:
     output.print_json(eks.exec_credential(name, region))
 
 
-@click.command("github-secret")
-@click.argument("cluster")
+@cluster_command(formats=())
 @click.option("--app-id", required=True, metavar="ID", help="The App ID on the GitHub App's page.")
 @click.option(
     "--installation-id",
@@ -122,34 +118,30 @@ def eks_token(name: str, region: str) -> None:
     metavar="FILE",
     help="The App's .pem file, or - for standard input.",
 )
-@click.pass_obj
 def github_secret(
     options: Options, cluster: str, app_id: str, installation_id: int, private_key: IO[bytes]
 ) -> None:
     """Store a GitHub App's credentials in a cluster."""
     from osdc.aws.github_secret import app_secret, store
-    from osdc.cluster import target
 
-    project = options.project()
-    secret = app_secret(project.cluster(cluster), app_id, installation_id, private_key.read())
-    with target.connect(options.access(), project, cluster) as reached:
+    settings = options.project().cluster(cluster)
+    secret = app_secret(settings, app_id, installation_id, private_key.read())
+    with options.connect(cluster) as reached:
         verb = "Replaced" if store(reached.client, secret) else "Created"
     click.echo("{} the Secret {namespace}/{name}".format(verb, **secret["metadata"]))
 
 
-@click.command()
-@click.argument("cluster")
-@format_option()
-@click.pass_obj
+@cluster_command()
 def plan(options: Options, cluster: str, output_format: str) -> None:
-    """Show what OpenTofu would change in AWS, and change nothing."""
+    """Show what OpenTofu would change in AWS, and change nothing.
+
+    The JSON has `roots`, each with its `name`, its `changes` and whether it is `destructive`.
+    """
     from osdc.aws import preflight, roots
-    from osdc.model.findings import FindingsError
 
     project = _aws_project(options)
     chosen = project.cluster(cluster)
-    if problems := preflight.check_access(chosen):
-        raise FindingsError(problems)
+    preflight.require_access(chosen)
     reports = []
     for planned in roots.plan_cluster(project, chosen):
         if output_format == "text":
@@ -163,11 +155,9 @@ def plan(options: Options, cluster: str, output_format: str) -> None:
         output.print_json({"roots": reports})
 
 
-@click.command("force-unlock")
-@click.argument("cluster")
-@click.argument("slot", metavar="base|MODULE")
-@click.argument("lock_id")
-@click.pass_obj
+@cluster_command(formats=())
+@click.argument("slot", metavar="base|MODULE", help="Whose state is locked.")
+@click.argument("lock_id", help="The id that OpenTofu or osdc reported.")
 def force_unlock(options: Options, cluster: str, slot: str, lock_id: str) -> None:
     """Remove the state lock that a dead run left behind."""
     from osdc.aws import backend
@@ -203,14 +193,11 @@ def _confirm_destruction(cluster: str) -> None:
         _require_typed(f"destroy {cluster}", purpose, "OSDC_CONFIRM_BASE=destroy")
 
 
-@click.command()
-@click.argument("cluster")
+@cluster_command()
 @click.option("--empty-harbor-bucket", is_flag=True, help="Also delete the images in Harbor.")
 @click.option(
     "--unreachable", is_flag=True, help="The API server is lost: do not ask it for NodeClaims."
 )
-@format_option()
-@click.pass_obj
 def destroy(
     options: Options, cluster: str, empty_harbor_bucket: bool, unreachable: bool, output_format: str
 ) -> None:

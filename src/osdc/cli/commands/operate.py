@@ -1,31 +1,28 @@
 """The commands that change a running fleet."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import click
 
 from osdc.cli import output, terminal
-from osdc.cli.options import Options, format_option
+from osdc.cli.options import (
+    Options,
+    cluster_command,
+    drain_timeout_option,
+)
 from osdc.clients import variables
 from osdc.model import progress, wording
 
 if TYPE_CHECKING:
-    from osdc.cluster.target import Target
     from osdc.operate.outcome import Outcome
 
 
-def _writing_command(function: Callable[..., None]) -> click.Command:
-    """Make a command with the cluster first, and with `--dry-run` and `--format`."""
-    with_format = format_option()(click.pass_obj(function))
-    dry_run = click.option("--dry-run", is_flag=True, help="Say what would change; change nothing.")
-    return click.command()(click.argument("cluster")(dry_run(with_format)))
-
-
-def _connect(options: Options, cluster: str) -> "Target":
-    from osdc.cluster import target
-
-    return target.connect(options.access(), options.project(), cluster)
+_JSON = """The JSON has `dry_run`, `counts` and `results`, each with `kind`, `name`, `detail` and
+a `state`: changed, unchanged, waiting or failed."""
+_writing_command = cluster_command(
+    click.option("--dry-run", is_flag=True, help="Say what would change; change nothing."),
+    epilog=_JSON,
+)
 
 
 def _report(outcome: "Outcome", output_format: str, dry_run: bool) -> None:
@@ -51,7 +48,7 @@ def taint_nodes(options: Options, cluster: str, dry_run: bool, output_format: st
     """
     from osdc.operate import refresh
 
-    with _connect(options, cluster) as target:
+    with options.connect(cluster) as target:
         _report(refresh.taint_nodes(target, dry_run=dry_run), output_format, dry_run)
 
 
@@ -60,7 +57,7 @@ def untaint_nodes(options: Options, cluster: str, dry_run: bool, output_format: 
     """Take the refresh taint off every node."""
     from osdc.operate import refresh
 
-    with _connect(options, cluster) as target:
+    with options.connect(cluster) as target:
         _report(refresh.untaint_nodes(target, dry_run=dry_run), output_format, dry_run)
 
 
@@ -76,7 +73,7 @@ def recycle_nodes(
     """
     from osdc.operate import recycle
 
-    with _connect(options, cluster) as target:
+    with options.connect(cluster) as target:
         recycling = recycle.Recycling(target.client, force=force, dry_run=dry_run)
         if force and recycling.jobs and not dry_run:
             for node, jobs in recycling.held.items():
@@ -86,16 +83,7 @@ def recycle_nodes(
 
 
 @_writing_command
-@click.option(
-    "--timeout",
-    type=click.IntRange(min=0),
-    default=3600,
-    envvar=variables.DRAIN_TIMEOUT.name,
-    show_default=True,
-    show_envvar=True,
-    metavar="SECONDS",
-    help="How long to wait for running jobs.",
-)
+@drain_timeout_option("--timeout")
 def drain_runners(
     options: Options, cluster: str, timeout: int, dry_run: bool, output_format: str
 ) -> None:
@@ -107,7 +95,7 @@ def drain_runners(
     from osdc.operate import runners
 
     taint = variables.TAINT_NODES.answer("yes") == "yes"
-    with _connect(options, cluster) as target:
+    with options.connect(cluster) as target:
         outcome = runners.drain(target, timeout=timeout, taint=taint, dry_run=dry_run)
     _report(outcome, output_format, dry_run)
 
@@ -118,19 +106,17 @@ def resume_runners(options: Options, cluster: str, dry_run: bool, output_format:
 
     Unless OSDC_UNTAINT_NODES=no, it also takes the refresh taint off the nodes.
     """
-    from osdc.cluster import target
     from osdc.operate import runners
 
     untaint = variables.UNTAINT_NODES.answer("yes") == "yes"
-    project = options.project()
-    wanted = runners.configured(project, cluster)
-    with target.connect(options.access(), project, cluster) as reached:
+    wanted = runners.configured(options.project(), cluster)
+    with options.connect(cluster) as reached:
         outcome = runners.resume(reached, wanted, untaint=untaint, dry_run=dry_run)
     _report(outcome, output_format, dry_run)
 
 
 @_writing_command
-@click.argument("runner", required=False, default="")
+@click.argument("runner", default="", help="Only this scale set and the controller.")
 @click.option(
     "--timeout",
     type=click.IntRange(min=1),
@@ -149,12 +135,10 @@ def heal_arc(
 
     It asks first; OSDC_CONFIRM can answer. Running jobs finish.
     """
-    from osdc.cluster import target
     from osdc.operate import heal, runners
 
-    project = options.project()
-    only = runners.scale_set_name(project, cluster, runner)
-    with target.connect(options.access(), project, cluster) as reached:
+    only = runners.scale_set_name(options.project(), cluster, runner)
+    with options.connect(cluster) as reached:
         healer = heal.Healer(reached, only, heal.Patience.of(reached, timeout))
         faults = healer.detect()
         if dry_run:
@@ -168,7 +152,7 @@ def heal_arc(
 
 
 @_writing_command
-@click.argument("module")
+@click.argument("module", help="The module's name.")
 @click.option(
     "--timeout",
     type=click.IntRange(min=0),
@@ -185,13 +169,11 @@ def remove_module(
     It shows what goes and asks; OSDC_CONFIRM can answer. Running jobs finish. It refuses while
     another module or a startup taint depends on this one.
     """
-    from osdc.cluster import target
     from osdc.operate import module_removal
 
-    project = options.project()
-    with target.connect(options.access(), project, cluster) as reached:
+    with options.connect(cluster) as reached:
         outcome = module_removal.remove_module(
-            reached, project, module, terminal.confirm, timeout=timeout, dry_run=dry_run
+            reached, options.project(), module, terminal.confirm, timeout=timeout, dry_run=dry_run
         )
     _report(outcome, output_format, dry_run)
 

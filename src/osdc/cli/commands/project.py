@@ -1,4 +1,4 @@
-"""`osdc init`, `list` and `show`."""
+"""The commands that make a project folder and show what it means."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -6,28 +6,35 @@ from typing import TYPE_CHECKING
 import click
 
 from osdc.cli import output
-from osdc.cli.options import Options, format_option
+from osdc.cli.options import (
+    FOLDER,
+    NEW_FOLDER,
+    Options,
+    cluster_command,
+    format_option,
+    module_option,
+    out_option,
+)
+from osdc.model import progress, wording
+from osdc.model.errors import OsdcError
 
 if TYPE_CHECKING:
     from osdc.project.effective_settings import Setting
 
 
 @click.command()
-@click.argument(
-    "folder", metavar="[DIR]", required=False, type=click.Path(file_okay=False, path_type=Path)
-)
+@click.argument("folder", metavar="[DIR]", required=False, type=NEW_FOLDER, help="Default: here.")
 @click.option(
     "--from",
     "checkout",
     metavar="CHECKOUT",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    type=FOLDER,
     help="Convert the `osdc/` folder of PyTorch's implementation instead.",
 )
 @click.pass_obj
 def init(options: Options, folder: Path | None, checkout: Path | None) -> None:
     """Start a project folder."""
     from osdc.checks import schemas
-    from osdc.model import progress
     from osdc.project import starter
 
     folder = options.root / (folder or "")
@@ -77,31 +84,25 @@ def _as_json(setting: "Setting") -> dict[str, object]:
     }
 
 
-@click.command()
-@click.argument("cluster")
-@click.argument("key", required=False)
-@click.argument("default", required=False)
-@format_option()
-@click.pass_obj
+@cluster_command()
+@click.argument("key", required=False, help="A setting or a block, such as harbor.core_replicas.")
+@click.argument("default", required=False, help="What to print if KEY has no value.")
 def show(
     options: Options, cluster: str, key: str | None, default: str | None, output_format: str
 ) -> None:
     """Show a cluster's settings and where each comes from.
 
-    With KEY, such as harbor.core_replicas, print the bare value, or DEFAULT if it has none.
+    With KEY, print the bare value.
     """
-    from osdc.model import wording
-    from osdc.model.errors import OsdcError
     from osdc.project import effective_settings
     from osdc.project.effective_settings import Setting, bare
 
     project = options.project()
     settings = effective_settings.settings_of(project, effective_settings.shown(project, cluster))
-    if key is None and output_format == "json":
-        output.print_json({"cluster": cluster, "settings": [_as_json(s) for s in settings]})
-    elif key is None:
+    if key is None:
+        as_json = {"cluster": cluster, "settings": [_as_json(s) for s in settings]}
         rows = [(s.key, f"{s.layer} {s.origin or ''}", bare(s.value)) for s in settings]
-        click.echo(output.table(("KEY", "FROM", "VALUE"), rows))
+        output.print_result(output_format, as_json, output.table(("KEY", "FROM", "VALUE"), rows))
     else:
         found = effective_settings.look_up(settings, key)
         if found is None and default is None:
@@ -110,10 +111,57 @@ def show(
                 f"{cluster} has no value for {key}" + (f"; did you mean {near}?" if near else "")
             )
         found = found or Setting((key,), default, "argument", None)
-        output.print_json(_as_json(found)) if output_format == "json" else click.echo(
-            bare(found.value)
-        )
+        output.print_result(output_format, _as_json(found), bare(found.value))
+
+
+@cluster_command(formats=("yaml", "json"))
+@module_option("Only this module, or `base`.")
+@out_option("Write each module's manifests, Helm values and OpenTofu root here.")
+def render(
+    options: Options, cluster: str, modules: tuple[str, ...], output_format: str, out: Path | None
+) -> None:
+    """Print the objects that a deploy would apply."""
+    from osdc.model import yaml_text
+    from osdc.modules import facts, rendering
+
+    project = options.project()
+    bundle = rendering.render(
+        project, project.cluster(cluster), facts.SANDBOX if options.sandbox else facts.OFFLINE
+    )
+    chosen = bundle.select(modules) if modules else bundle.modules
+    objects = [manifest for module in chosen for manifest in module.objects]
+    if out:
+        from osdc.project import export
+
+        export.write_modules(bundle.cluster, chosen, out, output_format)
+    elif output_format == "json":
+        output.print_json({"apiVersion": "v1", "kind": "List", "items": objects})
+    else:
+        click.echo(yaml_text.dump_all(objects), nl=False)
+
+
+@cluster_command(formats=("text", "json", "markdown"))
+@click.option(
+    "--against", metavar="DIR|GIT-REF", help="Compare with this, not with the live cluster."
+)
+def diff(options: Options, cluster: str, against: str | None, output_format: str) -> None:
+    """Show what a deploy would change, and the effect of each change."""
+    from osdc.diff import report, run
+
+    project = options.project()
+    if against is None:
+        changes = run.against_cluster(project, cluster, options.access())
+    else:
+        changes = run.against_project(project, cluster, against)
+    recycles = project.cluster(cluster).general.recycle_karpenter_nodes
+    if output_format == "json":
+        summary = report.consequences(changes, recycles=recycles)
+        output.print_json({"changes": [change.to_json() for change in changes], "summary": summary})
+    elif output_format == "markdown":
+        click.echo(report.as_markdown(cluster, changes, recycles=recycles))
+    else:
+        click.echo(report.as_text(changes, recycles=recycles))
 
 
 SECTION = "Project"
-COMMANDS = (init, list_clusters, show)
+COMMANDS = (init, list_clusters, show, render, diff)

@@ -1,4 +1,4 @@
-"""`osdc sandbox`."""
+"""`osdc demo` and `osdc sandbox`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING
 import click
 
 from osdc.cli import output
-from osdc.cli.options import Options, format_option
+from osdc.cli.options import (
+    FILE,
+    FOLDER,
+    Options,
+    format_option,
+)
+from osdc.model import progress, wording
+from osdc.model.errors import OsdcError
 
 if TYPE_CHECKING:
     from osdc.sandbox.jobs import Job
@@ -30,14 +37,13 @@ def sandbox() -> None:
 @click.option("--containers", is_flag=True, help="Add a real node, on which jobs can really run.")
 @click.option(
     "--crds",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    type=FOLDER,
     metavar="DIR",
     help="Lay the CRDs in this folder over the schemaless ones.",
 )
 @click.pass_obj
 def up(options: Options, bare: bool, containers: bool, crds: Path | None) -> None:
     """Start the project's sandbox, or bring it back after a crash."""
-    from osdc.model import progress
     from osdc.sandbox import lifecycle
     from osdc.sandbox.node.state import Node
 
@@ -67,18 +73,16 @@ def kubeconfig(options: Options) -> None:
 @click.pass_obj
 def down(options: Options) -> None:
     """Stop the sandbox and delete everything in it."""
-    from osdc.model import progress
     from osdc.sandbox import lifecycle
 
     progress.say("The sandbox is down." if lifecycle.down(options.root) else "No sandbox was up.")
 
 
 @sandbox.command("load-image")
-@click.argument("archive", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("archive", type=FILE, help="A file that `docker save` wrote.")
 @click.pass_obj
 def load_image(options: Options, archive: Path) -> None:
-    """Give the real node the images in an archive, as `docker save` writes it."""
-    from osdc.model.errors import OsdcError
+    """Give the real node the images in an archive."""
     from osdc.sandbox import lifecycle
     from osdc.sandbox.node import images
 
@@ -87,7 +91,7 @@ def load_image(options: Options, archive: Path) -> None:
     click.echo("\n".join(names))
 
 
-def print_logs(found: "list[Job]") -> None:
+def _print_logs(found: "list[Job]") -> None:
     for job in found:
         if job.log:
             click.echo(f"--- {job.title or job.name}\n{job.log.removesuffix(chr(10))}\n")
@@ -98,7 +102,7 @@ def _print_jobs(found: "list[Job]", output_format: str, *, logs: bool) -> None:
         output.print_json({"jobs": [job.to_json() for job in found]})
         return
     if logs:
-        print_logs(found)
+        _print_logs(found)
     rows = [
         (
             job.title or job.name,
@@ -119,7 +123,6 @@ def _print_jobs(found: "list[Job]", output_format: str, *, logs: bool) -> None:
 
 
 def _run_workflow(options: Options, path: Path, output_format: str) -> None:
-    from osdc.model import progress
     from osdc.sandbox import jobs as github
     from osdc.sandbox import lifecycle
     from osdc.sandbox.workflows import act
@@ -130,7 +133,7 @@ def _run_workflow(options: Options, path: Path, output_format: str) -> None:
 
 
 @sandbox.command()
-@click.argument("runners", metavar="[RUNNER]...", nargs=-1)
+@click.argument("runners", metavar="[RUNNER]...", nargs=-1, help="A definition or a scale set.")
 @click.option(
     "--count",
     type=click.IntRange(1, _MOST_JOBS),
@@ -151,7 +154,7 @@ def _run_workflow(options: Options, path: Path, output_format: str) -> None:
 @click.option("--run", "command", metavar="COMMAND", help="Really run this with sh, and wait.")
 @click.option(
     "--workflow",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=FILE,
     metavar="FILE",
     help="Really run each job of this GitHub workflow on the runner that it names, and wait.",
 )
@@ -171,9 +174,11 @@ def jobs(
 ) -> None:
     """Queue jobs at the stand-in for GitHub. With no RUNNER, list the jobs so far.
 
-    RUNNER is the name of a definition or of a scale set.
+    The JSON has `jobs`, each with what was queued (`name`, `title`, `scale_set`, `seconds`,
+    `image`, `command`), `state`, `stuck`, `reason`, its `runner` and job `pod`, `node`, `pool`,
+    `fleet`, `instance_type`, `exit_code` and the last 128 KiB of its `log` (null for a pretend
+    job), and `queued_at`, `assigned_at`, `started_at` and `finished_at` (Unix seconds or null).
     """
-    from osdc.model import progress
     from osdc.sandbox import jobs as github
     from osdc.sandbox import lifecycle
     from osdc.sandbox.node import images
@@ -208,5 +213,53 @@ def jobs(
         github.require_success(found)
 
 
+@click.command()
+@format_option()
+def demo(output_format: str) -> None:
+    """Run an example fleet and a real workflow on this machine."""
+    from osdc.cli import demo as story
+    from osdc.sandbox import lifecycle
+
+    summary = story.run()
+    real, stand_ins = lifecycle.described(containers=bool(summary.workflow))
+    real += "; osdc's deploy and its node compactor"
+    if output_format == "json":
+        output.print_json(
+            {
+                "jobs": [job.to_json() for job in summary.jobs],
+                "workflow_jobs": [job.to_json() for job in summary.workflow],
+                "nodes_launched": summary.launched,
+                "nodes_closed": len(summary.tainted),
+                "nodes_removed": summary.removed,
+                "seconds": round(summary.seconds, 1),
+                "real": real,
+                "stand_ins": stand_ins,
+            }
+        )
+        return
+    nodes = ", ".join(f"{count} x {name}" for name, count in sorted(summary.launched.items()))
+    longest = max(job.waited or 0 for job in summary.jobs)
+    click.echo()
+    _print_logs(summary.workflow)
+    workflow, up, job_flags = "not run, since no container can run here", "up", "--count 5 --wait"
+    if summary.workflow:
+        ends = (f"`{job.title}` exited with {job.exit_code}" for job in summary.workflow)
+        workflow = f"{' and '.join(ends)}, as meant, in real containers"
+        up, job_flags = "up --containers", "--run 'echo hello'"
+    click.echo(
+        f"Workflow   {workflow}\n"
+        f"Jobs       {len(summary.jobs)} succeeded, all pretend; longest wait {longest:.1f} s\n"
+        f"Nodes      {summary.launched.total()} launched ({nodes}), {summary.removed} removed\n"
+        f"Compactor  tainted {wording.count(len(summary.tainted), 'surplus node')}\n"
+        f"Real       {real}\n"
+        f"Stand-ins  {stand_ins}\n"
+        "           Nothing reached AWS or GitHub.\n\n"
+        "Now with a project of your own:\n"
+        "  osdc init my-fleet && cd my-fleet\n"
+        f"  osdc sandbox {up} && osdc --sandbox deploy {story.CLUSTER}\n"
+        f"  osdc sandbox jobs {summary.jobs[-1].scale_set} {job_flags}"
+    )
+
+
 SECTION = "Try it locally"
-COMMANDS = (sandbox,)
+COMMANDS = (demo, sandbox)

@@ -2,13 +2,12 @@
 
 import base64
 import hmac
-import os
 import secrets
 import string
 from collections.abc import Mapping
 from contextlib import nullcontext
 
-from osdc.clients import port_forward, waiting
+from osdc.clients import port_forward, variables, waiting
 from osdc.clients.harbor import Harbor
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
@@ -39,7 +38,7 @@ def _mirror(registry: OwnRegistry, source_path: str, name: str) -> None:
     source = f"{source_path}/{name}:{registries.IMAGE_TAG}"
     copy = f"{registry.repository(f'{registries.MIRROR_PATH}/{name}')}:{registries.IMAGE_TAG}"
     mirrored = registry.crane.digest(copy)
-    if mirrored and os.environ.get("MIRROR_FORCE") != "1":
+    if mirrored and variables.MIRROR_FORCE.text != "1":
         try:
             if registry.crane.digest(source) in (mirrored, None):
                 return

@@ -1,12 +1,11 @@
 """A scratch clone of the canary repository."""
 
 import base64
-import os
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from osdc.clients import programs
+from osdc.clients import programs, variables
 from osdc.modules.arc.settings import CanarySettings
 
 WORKFLOWS = ".github/workflows"
@@ -22,7 +21,7 @@ class Checkout:
 
     def _git(self, *arguments: str) -> str:
         config = {"user.name": "osdc", "user.email": "osdc@invalid", "commit.gpgsign": "false"}
-        if token := os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN"):
+        if token := variables.github_token():
             login = base64.b64encode(f"x-access-token:{token.strip()}".encode()).decode()
             config[f"http.{self._settings.git_server}.extraheader"] = (
                 f"Authorization: Basic {login}"

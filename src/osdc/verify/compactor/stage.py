@@ -3,7 +3,6 @@
 import copy
 import secrets
 import ssl
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -14,6 +13,7 @@ import msgspec
 from osdc.agents.compactor import scope
 from osdc.agents.compactor.service import Replica
 from osdc.agents.compactor.settings import Settings
+from osdc.clients import waiting
 from osdc.clients.kube import credentials, endpoint, kinds
 from osdc.clients.kube.client import KubeClient
 from osdc.cluster.target import Target
@@ -23,6 +23,7 @@ from osdc.model.instances import InstanceType
 from osdc.model.karpenter import pools
 from osdc.model.kube import quantities
 from osdc.model.kube.manifests import Manifest, dig
+from osdc.model.kube.nodes import Node
 from osdc.model.kube.selectors import Requirement
 from osdc.modules import objects, pods
 
@@ -54,11 +55,8 @@ class Failed(OsdcError):
 
 
 def wait_for(what: str, condition: Callable[[], object], seconds: float = _WAIT_SECONDS) -> None:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            raise Failed(f"waited {seconds:g} s for {what}")
-        time.sleep(_POLL_SECONDS)
+    if not any(condition() for _ in waiting.rounds(seconds, every=_POLL_SECONDS)):
+        raise Failed(f"waited {seconds:g} s for {what}")
 
 
 class Model(NamedTuple):
@@ -158,20 +156,15 @@ class Stage:
     def node_of(self, pod: str) -> str:
         return str(dig(self.client.get(kinds.POD, pod, self.name), "spec", "nodeName", default=""))
 
-    def nodes(self) -> dict[str, Manifest]:
-        found = self.client.list_objects(kinds.NODE, labels=self._scope.node_labels)
-        return {node["metadata"]["name"]: node for node in found}
+    def nodes(self) -> dict[str, Node]:
+        found = self.client.list_as(Node, kinds.NODE, labels=self._scope.node_labels)
+        return {node.name: node for node in found}
 
-    def closed(self) -> set[str]:
-        return {
-            name
-            for name, node in self.nodes().items()
-            for taint in dig(node, "spec", "taints", default=())
-            if taint["key"] == _SETTINGS.taint_key
-        }
+    def tainted(self) -> set[str]:
+        return {name for name, node in self.nodes().items() if node.taint(_SETTINGS.taint_key)}
 
     def annotated(self, key: str) -> set[str]:
-        return {n for n, node in self.nodes().items() if dig(node, "metadata", "annotations", key)}
+        return {name for name, node in self.nodes().items() if node.annotations.get(key)}
 
     def let_empty_nodes_go(self) -> None:
         change = {"spec": {"disruption": {"consolidateAfter": "0s"}}}

@@ -36,7 +36,7 @@ class Reads:
     def __init__(self, target: Target, bundle: Bundle) -> None:
         self.target = target
         self.client = target.client
-        self.on_eks = target.has_cloud
+        self.on_eks = not target.lacks("AWS")
         self._bundle = bundle
         self._snapshot = Snapshot(target.client)
         self.now = self._snapshot.now
