@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
 from typing import NamedTuple
 
-from osdc.checks import fitting, other_pods
+from osdc.checks import fitting
 from osdc.config.project import Cluster, Project
 from osdc.config.settings import Settings
 from osdc.model.findings import Finding, Origin
@@ -93,8 +93,8 @@ class ClusterView:
         return fitting.place(sound, self.bundle.offerings)
 
     @cached_property
-    def workloads(self) -> list[other_pods.Workload]:
-        return list(other_pods.workloads_of(self.bundle)) if self.bundle else []
+    def workloads(self) -> list[fitting.Workload]:
+        return list(fitting.workloads_of(self.bundle)) if self.bundle else []
 
     def some_pool_takes(self, pod: PodShape) -> bool:
         if pod.tolerations not in self._tolerated:
@@ -112,6 +112,13 @@ class ClusterView:
                 for manifest in module.objects:
                     if manifest["kind"] == kind:
                         yield manifest, module.origins[ObjectKey.of(manifest)]
+
+    def own_daemons(self) -> Iterator[tuple[ObjectKey, Origin, list[PodShape]]]:
+        """Yield each DaemonSet of the user's, with the pods of all the other ones."""
+        daemons = self.bundle.daemons if self.bundle else {}
+        for manifest, origin in self.own_objects("DaemonSet"):
+            key = ObjectKey.of(manifest)
+            yield key, origin, [pod for other, pod in daemons.items() if other != key]
 
     def own_pools(self) -> Iterator[tuple[Pool, Origin]]:
         for manifest, origin in self.own_objects("NodePool"):

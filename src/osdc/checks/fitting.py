@@ -1,26 +1,42 @@
-"""Where a runner's jobs can run, and what would make them fit."""
+"""Where jobs and the other pods can run, and what would make them fit."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from osdc.model import instances, names
+from osdc.model.findings import Origin
 from osdc.model.instances import InstanceType
 from osdc.model.karpenter import pools
 from osdc.model.karpenter.allocatable import MemoryModel
 from osdc.model.karpenter.pools import Offering
-from osdc.model.kube import scheduling
+from osdc.model.kube import manifests, scheduling
+from osdc.model.kube.manifests import ObjectKey, dig
 from osdc.model.kube.quantities import GI
 from osdc.model.kube.resources import Resources
-from osdc.model.kube.scheduling import PodShape
+from osdc.model.kube.scheduling import NodeShape, PodShape
 from osdc.modules.arc_runners.definitions import Runner
 from osdc.modules.arc_runners.job_pod import job_placement, job_resources
 from osdc.modules.arc_runners.resolve import ScaleSet
 from osdc.modules.bundle import Bundle
+from osdc.modules.eks.base_nodes import base_node
 from osdc.modules.karpenter.settings import KarpenterSettings
 
+_REPLICATED = ("Deployment", "StatefulSet")
+_PASSING = ("Job", "CronJob", "Pod")
+_LIVE_LABELS = (
+    "topology.kubernetes.io/",
+    "topology.k8s.aws/",
+    "kubernetes.io/hostname",
+    "beta.kubernetes.io/",
+    "eks.amazonaws.com/",
+    *(
+        f"karpenter.k8s.aws/instance-{name}"
+        for name in ("hypervisor", "cpu-", "network", "ebs", "encryption", "gpu-memory")
+    ),
+)
 SPARE_MEMORY = 0.01
 """With less of a node's memory to spare, one larger DaemonSet stops the job."""
 SINGLE_CELL = "single-numa-node"
@@ -156,3 +172,45 @@ def other_fleets(job: Job, offerings: Iterable[Offering]) -> list[str]:
         ):
             found[fleet] = offering
     return list(found)
+
+
+class Workload(NamedTuple):
+    """Pods that are neither jobs nor DaemonSets."""
+
+    key: ObjectKey
+    module: str
+    origin: Origin
+    pod: PodShape
+    replicas: int
+    """How many pods run all the time."""
+
+
+def _without_unknowable(pod: PodShape) -> PodShape:
+    """Take selectors for zones, hosts and the like as met; only a live node has those labels."""
+    selector = tuple(r for r in pod.selector if not r.key.startswith(_LIVE_LABELS))
+    affinity = pod.affinity
+    if any(
+        term.fields or any(r.key.startswith(_LIVE_LABELS) for r in term.expressions)
+        for term in affinity or ()
+    ):
+        affinity = None
+    return pod._replace(selector=selector, affinity=affinity)
+
+
+def workloads_of(bundle: Bundle) -> Iterator[Workload]:
+    for module in bundle.modules:
+        for manifest in (*module.objects, *module.provided):
+            kind = manifest["kind"]
+            if kind in _REPLICATED or kind in _PASSING:
+                key = ObjectKey.of(manifest)
+                pod = PodShape.parse(dig(manifests.pod_template(manifest), "spec"))
+                replicas = int(dig(manifest, "spec", "replicas", default=1)) * (kind in _REPLICATED)
+                origin = module.origins[key]
+                yield Workload(key, module.name, origin, _without_unknowable(pod), replicas)
+
+
+def free_base_node(bundle: Bundle) -> NodeShape:
+    """Return a base node with the free capacity that its DaemonSets leave."""
+    node = base_node(bundle.cluster)
+    overhead = scheduling.daemon_overhead(bundle.daemons.values(), node)
+    return node._replace(allocatable=node.allocatable.minus(overhead))

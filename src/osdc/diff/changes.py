@@ -1,11 +1,14 @@
 """A change to one object, and the changes between two renders."""
 
+import hashlib
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from osdc.config.project import Cluster
-from osdc.diff import effects, fields, own_code
+from osdc.diff import effects, fields
 from osdc.diff.effects import Effect
 from osdc.diff.fields import FieldChange
 from osdc.diff.pruning import NEVER_PRUNED
@@ -14,6 +17,11 @@ from osdc.modules import facts, objects
 from osdc.modules.actions import HelmRelease, Script, TofuRoot
 from osdc.modules.bundle import Bundle, ModuleBundle
 
+SCRIPT = "Script"
+
+# What tools leave behind differs from one checkout to the next.
+_GENERATED = (".terraform", "__pycache__", ".venv", ".pytest_cache", ".git", ".DS_Store")
+_NOT_RUN = ("kubernetes", "terraform", "tests")
 HELM_RELEASE = "HelmRelease"
 
 
@@ -85,20 +93,14 @@ def update(
             "update", key, changed, "replaces-nodes", _pools_by_alias(bundle) if upgraded else ()
         )
     effect = "rolls-pods" if key.kind == HELM_RELEASE else effects.of_update(before, after, changed)
-    return Change(
-        "update",
-        key,
-        changed,
-        effect,
-        _pools_behind(key, bundle) if effect == "replaces-nodes" else (),
-    )
+    pools = _pools_behind(key, bundle) if effect == "replaces-nodes" else ()
+    return Change("update", key, changed, effect, pools)
 
 
 def deletion(key: ObjectKey) -> Change:
-    effect = effects.of_deletion(key.kind)
-    return Change(
-        "delete", key, (), effect, (PoolImpact(key.name),) if effect == "replaces-nodes" else ()
-    )
+    if key.kind == "NodePool":
+        return Change("delete", key, (), "replaces-nodes", (PoolImpact(key.name),))
+    return Change("delete", key)
 
 
 def release_manifest(release: HelmRelease) -> Manifest:
@@ -115,15 +117,37 @@ def release_manifest(release: HelmRelease) -> Manifest:
     )
 
 
+def _digests(folder: Path, without: tuple[str, ...] = ()) -> dict[str, str]:
+    found = {}
+    for parent, folders, files in os.walk(folder):
+        skipped = (*_GENERATED, *without) if Path(parent) == folder else _GENERATED
+        folders[:] = sorted(name for name in folders if name not in skipped)
+        for path in (Path(parent, name) for name in sorted(files) if name not in skipped):
+            if path.is_file() and path.suffix != ".md":
+                with path.open("rb") as file:
+                    digest = hashlib.file_digest(file, "sha256").hexdigest()[:12]
+                found[path.relative_to(folder).as_posix()] = digest
+    return found
+
+
+def script_manifest(script: Path, cluster: Cluster) -> Manifest:
+    """Describe a `deploy.sh` by the files beside it, and the block that it may read."""
+    name = script.parent.name
+    block = cluster.source.get(name) or cluster.source.get(name.replace("-", "_"))
+    return objects.manifest(
+        "osdc.io/v1", SCRIPT, name, files=_digests(script.parent, _NOT_RUN), settings=block
+    )
+
+
 def _comparables(module: ModuleBundle, cluster: Cluster) -> Iterator[Manifest]:
     yield from module.objects
     for action in module.actions:
         if isinstance(action, HelmRelease):
             yield release_manifest(action)
         elif isinstance(action, Script):
-            yield own_code.script_manifest(action.path, cluster)
+            yield script_manifest(action.path, cluster)
         elif isinstance(action, TofuRoot):
-            variables, files = dict(action.variables), own_code.digests(action.source)
+            variables, files = dict(action.variables), _digests(action.source)
             yield objects.manifest(
                 "osdc.io/v1", "TofuRoot", action.name, variables=variables, files=files
             )

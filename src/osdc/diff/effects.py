@@ -57,7 +57,3 @@ def of_base_variables(key: ObjectKey, fields: Sequence[FieldChange]) -> str:
     changed = {field.path.removeprefix("variables.") for field in fields}
     worst = (phrase for keys, phrase in _BASE_EFFECTS if changed.intersection(keys))
     return next(worst, "") if (key.kind, key.name) == ("TofuRoot", "base") else ""
-
-
-def of_deletion(kind: str) -> Effect:
-    return "replaces-nodes" if kind == "NodePool" else "none"

@@ -36,13 +36,9 @@ class FieldChange(NamedTuple):
 
 
 def _shown(value: Any) -> str:
-    text = (
-        "(absent)"
-        if value is None
-        else value
-        if isinstance(value, str)
-        else json.dumps(value, default=str)
-    )
+    if value is None:
+        return "(absent)"
+    text = value if isinstance(value, str) else json.dumps(value, default=str)
     return text if len(text) <= _LONGEST_VALUE and "\n" not in text else f"({len(text)} characters)"
 
 

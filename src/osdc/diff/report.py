@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from osdc.diff import effects, own_code
-from osdc.diff.changes import Change
+from osdc.diff import effects
+from osdc.diff.changes import SCRIPT, Change
 from osdc.model import names, wording
 
 _SIGNS = {"create": "+", "update": "~", "delete": "-"}
 _OPAQUE = {
     "TofuRoot": "changes an OpenTofu root; `osdc plan` shows what that does in AWS",
-    own_code.KIND: "changes what a deploy.sh runs or reads; osdc cannot tell the effect",
+    SCRIPT: "changes what a deploy.sh runs or reads; osdc cannot tell the effect",
 }
 _FIELDS_SHOWN = 8
 _CREATIONS_NAMED = 20

@@ -45,12 +45,12 @@ class Counts:
     def jobs(self, days: float, seed: int) -> Iterator[Job]:
         from osdc.capacity.load import synthesis
 
-        return synthesis.jobs(self, days, seed)
+        return map(Job._make, synthesis.jobs(self.by_label, self.job_minutes, days, seed))
 
     def assumptions(self, days: float) -> list[str]:
         from osdc.capacity.load import synthesis
 
-        return synthesis.assumptions(self)
+        return synthesis.assumptions(self.by_label, self.job_minutes)
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,14 @@
 
 import math
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
-from osdc.capacity.load.kinds import DAY, Count, Counts, Job
 from osdc.model import wording
 
+DAY = 86_400
 RHYTHM = 0.5
 """Noon has this much more than the mean rate of bursts, and midnight this much less."""
 BURST_SECONDS = 300
@@ -22,28 +22,30 @@ _HOURS = np.linspace(0, 1, 24 * 12 + 1)
 _SHARE_BY_THEN = _HOURS - RHYTHM * np.sin(2 * np.pi * _HOURS) / (2 * np.pi)
 
 Floats = NDArray[np.float64]
+Counts = Mapping[str, tuple[int, int]]
+"""Per label, its peak and its jobs in 30 days."""
 
 
-def assumptions(load: Counts) -> list[str]:
+def assumptions(counts: Counts, job_minutes: float) -> list[str]:
     return [
         "Jobs are made up from counts: each day has a thirtieth of a runner's jobs, and reaches "
         "its peak if it has that many, so every day is a busy one.",
         f"They come in bursts of {BURST_SECONDS // 60} minutes, {1 + RHYTHM:g} times as often as "
         f"the mean at noon UTC and {1 - RHYTHM:g} times at midnight. The bursts' size is fitted "
         "to the peak.",
-        f"Durations are log-normal with a mean of {load.job_minutes:g} minutes (sigma "
+        f"Durations are log-normal with a mean of {job_minutes:g} minutes (sigma "
         f"{DURATION_SIGMA}, at most {LONGEST_JOB // 3600} hours), and shorter for a runner whose "
         "peak is too low for that.",
-        *_misfits(load),
+        *_misfits(counts, job_minutes),
     ]
 
 
-def _misfits(load: Counts) -> Iterator[str]:
+def _misfits(counts: Counts, job_minutes: float) -> Iterator[str]:
     """Name the runners whose peak and jobs do not go together, as one of them may be wrong."""
     crowded, sparse = [], []
-    for label, (peak, jobs_30d) in sorted(load.by_label.items()):
+    for label, (peak, jobs_30d) in sorted(counts.items()):
         jobs_a_minute_at_noon = jobs_30d / 30 * (1 + RHYTHM) * 60 / DAY
-        if jobs_a_minute_at_noon * load.job_minutes > peak:
+        if jobs_a_minute_at_noon * job_minutes > peak:
             crowded.append(f"{label} (to {peak / jobs_a_minute_at_noon:.1f} minutes or less)")
         elif round(jobs_30d / 30) < peak:
             sparse.append(f"{label} ({round(jobs_30d / 30):,} of {peak:,})")
@@ -53,31 +55,35 @@ def _misfits(load: Counts) -> Iterator[str]:
         yield f"A day has too few jobs for the peak of {wording.listing(sparse)}."
 
 
-def jobs(load: Counts, days: float, seed: int) -> Iterator[Job]:
+def jobs(
+    counts: Counts, job_minutes: float, days: float, seed: int
+) -> Iterator[tuple[float, str, float]]:
     """Yield jobs in order. A runner's jobs do not depend on which others the load has."""
-    labels = sorted(load.by_label)
-    streams = [_days(label, load.by_label[label], load.job_minutes * 60, seed) for label in labels]
+    labels = sorted(counts)
+    streams = [_days(label, counts[label], job_minutes * 60, seed) for label in labels]
     for day in range(math.ceil(days) if labels else 0):
         starts, lengths = zip(*map(next, streams), strict=True)
         owners = np.repeat(np.arange(len(labels)), [len(part) for part in starts])
         queued = np.concatenate(starts) + day * DAY
         order = np.argsort(queued, kind="stable")
         order = order[queued[order] < days * DAY]
-        yield from map(
-            Job,
+        yield from zip(
             queued[order].tolist(),
             [labels[owner] for owner in owners[order].tolist()],
             np.concatenate(lengths)[order].tolist(),
+            strict=True,
         )
 
 
-def _days(label: str, count: Count, mean: float, seed: int) -> Iterator[tuple[Floats, Floats]]:
+def _days(
+    label: str, count: tuple[int, int], mean: float, seed: int
+) -> Iterator[tuple[Floats, Floats]]:
     random = np.random.default_rng([seed, zlib.crc32(label.encode())])
-    owed = random.random()
+    owed, (peak, jobs_30d) = random.random(), count
     overnight: Floats = np.empty(0)
     while True:
-        number, owed = divmod(owed + count.jobs_30d / 30, 1)
-        starts, lengths = _day(random, int(number), count.peak, mean, overnight)
+        number, owed = divmod(owed + jobs_30d / 30, 1)
+        starts, lengths = _day(random, int(number), peak, mean, overnight)
         yield starts, lengths
         ends = starts + lengths
         overnight = ends[ends > DAY] - DAY

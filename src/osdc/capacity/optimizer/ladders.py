@@ -12,6 +12,7 @@ from osdc.config.yaml_edits import Editor
 from osdc.model import instances
 from osdc.model.instances import InstanceType
 from osdc.model.karpenter.pools import precedence
+from osdc.model.kube.views import grouped
 from osdc.modules.arc_runners.definitions import RunnerFile
 from osdc.modules.nodepools import resolve
 from osdc.modules.nodepools.definitions import FleetEntry
@@ -85,11 +86,8 @@ class Ladder:
 
 
 def _fleets(project: Project, cluster: Cluster) -> dict[str, list[PoolSpec]]:
-    by_fleet: dict[str, list[PoolSpec]] = defaultdict(list)
-    for pool in resolve.cluster_pools(project, cluster):
-        if pool.offered_in(cluster) and not pool.release:
-            by_fleet[pool.fleet].append(pool)
-    return by_fleet
+    pools = resolve.cluster_pools(project, cluster)
+    return grouped((p for p in pools if p.offered_in(cluster) and not p.release), lambda p: p.fleet)
 
 
 def _obstacle(pools: Sequence[PoolSpec], prices: Prices) -> str:

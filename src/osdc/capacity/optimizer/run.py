@@ -1,17 +1,21 @@
-"""Search for a cheaper fleet, and hold the result to `check`."""
+"""Search for a cheaper fleet, hold the result to `check`, and report it."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from osdc.capacity import setup
-from osdc.capacity.optimizer import changes, proposal
-from osdc.capacity.optimizer.proposal import Request
-from osdc.capacity.reports import caveats, optimization
-from osdc.capacity.reports.report import Report
+from osdc.capacity.load.kinds import Trace
+from osdc.capacity.optimizer import changes, proposal, search
+from osdc.capacity.optimizer.proposal import Judged, Proposal, Request
+from osdc.capacity.reports import caveats, simulation, utilization
+from osdc.capacity.reports.report import Report, Table, change, dollars
+from osdc.capacity.simulation.results import Figures
+from osdc.capacity.simulation.run import Experiment
 from osdc.capacity.simulation.workers import Workers
 from osdc.config.project import Project
 from osdc.model import progress, wording
 from osdc.model.findings import Finding
+from osdc.modules.nodepools.settings import NodepoolsSettings
 
 
 def optimize(
@@ -39,7 +43,7 @@ def optimize(
     if out:
         found.changes.write(out)
         progress.say(f"wrote the project to {out}")
-    report = optimization.report(found, request)
+    report = _report(found, request)
     if errors := sum(finding.severity == "error" for finding in findings):
         report.warnings.append(
             f"`osdc check` finds {wording.count(errors, 'error')} in this project already, which "
@@ -56,3 +60,74 @@ def _identity(finding: Finding) -> tuple[str, ...]:
         finding.subject,
         finding.origin.file if finding.origin else "",
     )
+
+
+def _saving(before: float, after: float) -> float:
+    return round(100 * (1 - after / before), 2) if before else 0.0
+
+
+def _json(judged: Judged) -> Figures:
+    return {"peak": utilization.peak_json(judged.peak), **judged.results.to_json()}
+
+
+def _report(found: Proposal, request: Request) -> Report:
+    edits, before, after, notes = found
+    peaks = before.peak.usd_per_hour, after.peak.usd_per_hour
+    bills = [judged.results.overall["cost_usd"] for judged in (before, after)]
+    patch = edits.patch()
+    made = simulation.describe(
+        f"A cheaper {edits.cluster}" if edits else f"Nothing cheaper found for {edits.cluster}",
+        [Experiment(judged.setup, request.load, request.days) for judged in (before, after)],
+        [before.results, after.results],
+        {
+            "search_seeds": list(request.search_seeds),
+            "saving_percent": {"peak": _saving(*peaks), "simulated": _saving(*bills)},
+            "before": _json(before),
+            "after": _json(after),
+            "weights": {x.fleet: x.weights(order) for x, order in edits.orders.items()},
+            "delays": dict(edits.delays),
+            "patch": patch,
+        },
+    )
+    made.patch = patch
+    made.headline = {
+        "cost at peak": f"{dollars(peaks[1])} an hour ({change(*peaks)})",
+        **{name: made.headline[name] for name in ("cost", "wait p95", "failed jobs")},
+    }
+    made.tables[0] = made.tables[0]._replace(
+        title="Overall, on seeds that the search never saw",
+        rows=[["an hour at peak", *map(dollars, peaks), change(*peaks)], *made.tables[0].rows],
+    )
+    delays = edits.project.cluster(edits.cluster).settings(NodepoolsSettings)
+    rows = [
+        [f"fleet {x.fleet}", " ".join(x.order), " ".join(new)] for x, new in edits.orders.items()
+    ]
+    rows += [[f"nodepools.{key}", getattr(delays, key), new] for key, new in edits.delays.items()]
+    made.tables.append(Table("Changes, highest weight first", ["", "today", "proposed"], rows))
+    made.assumptions[1:1] = [
+        f"The search saw only the seeds {simulation.seed_span(request.search_seeds)}. It "
+        f"lets the cluster's p95 wait rise by {request.wait_slack:.1%}, and one fleet's by "
+        f"{request.wait_slack + search.FLEET_WAIT_SLACK:.1%}.",
+        *notes,
+    ]
+    if edits and isinstance(request.load, Trace):
+        made.warnings.append(
+            "every seed plays the same trace, so the saving is on jobs that the search saw; try "
+            "it on another trace with `simulate-cluster --against`"
+        )
+    if files := edits.beyond_a_patch():
+        made.warnings.append(
+            f"the patch does not apply to {wording.listing(files)}: a link, outside the project, "
+            "or not UTF-8; take the files from --out"
+        )
+    modules = {pool.module for ladder in edits.orders for pool in ladder.pools}
+    if sharing := [
+        cluster.id
+        for cluster in edits.project.clusters.values()
+        if cluster.id != edits.cluster and modules.intersection(cluster.modules)
+    ]:
+        made.warnings.append(
+            f"the new weights also apply to {wording.listing(sharing, most=20)}; try their loads "
+            "with `simulate-cluster --against`"
+        )
+    return made

@@ -85,16 +85,8 @@ def _packing_table(setup: Setup, packings: Sequence[Packing]) -> Table:
     def row(name: str, fit: Fit, cost: float | None, note: str) -> list[str]:
         pool = fit.offering.pool
         price = "no price" if cost is None else f"${cost:.3f}"
-        return [
-            name,
-            pool.name,
-            str(pool.weight),
-            str(fit.pods),
-            fit.binds,
-            *_cells(fit.left),
-            price,
-            note,
-        ]
+        packed = [str(pool.weight), str(fit.pods), fit.binds, *_cells(fit.left)]
+        return [name, pool.name, *packed, price, note]
 
     rows = []
     for found in packings:

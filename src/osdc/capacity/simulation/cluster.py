@@ -1,8 +1,12 @@
-"""The simulated pools, nodes and pods. They hold state; the controllers act on it."""
+"""Simulated time, pools, nodes and pods. They hold state; the controllers act on it."""
 
+import heapq
+import math
 from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import count
+from typing import Any, TypeVar
 
 from osdc.agents.compactor import snapshot
 from osdc.capacity.setup import PricedOffering
@@ -10,6 +14,7 @@ from osdc.model.karpenter.budgets import Budget, Reason
 from osdc.model.kube.resources import Resources
 from osdc.model.kube.scheduling import PodShape
 
+Subject = TypeVar("Subject")
 Choice = tuple[float, int, "Level"]
 """A level as a place for one kind of pod: lowest first, then by age."""
 
@@ -109,3 +114,34 @@ class Pod:
     """None for a placeholder."""
     node: Node | None = None
     bound_at: float = 0.0
+
+
+class Clock:
+    """Events at the same time happen in the order that they were set."""
+
+    def __init__(self, start: float, epoch: float = 0) -> None:
+        self.now = start
+        self._epoch = epoch
+        self._events: list[tuple[float, int, Callable[[Any], None], Any]] = []
+        self._order = count()
+
+    @property
+    def timestamp(self) -> float:
+        """Return the time on the calendar, which schedules go by."""
+        return self._epoch + self.now
+
+    def after(self, seconds: float, action: Callable[[Subject], None], subject: Subject) -> None:
+        if seconds < math.inf:
+            heapq.heappush(self._events, (self.now + seconds, next(self._order), action, subject))
+
+    def run_until(self, time: float) -> None:
+        events = self._events
+        while events and events[0][0] <= time:
+            self.now, _, action, subject = heapq.heappop(events)
+            action(subject)
+        self.now = time
+
+    def run_while(self, condition: Callable[[], object]) -> None:
+        while self._events and condition():
+            self.now, _, action, subject = heapq.heappop(self._events)
+            action(subject)

@@ -11,8 +11,7 @@ from osdc.agents.compactor.memory import Memory
 from osdc.agents.compactor.records import PodRecord
 from osdc.agents.compactor.settings import Settings
 from osdc.agents.compactor.snapshot import PendingPod, Snapshot
-from osdc.capacity.simulation.clock import Clock
-from osdc.capacity.simulation.cluster import Fleet, Kind, Node
+from osdc.capacity.simulation.cluster import Clock, Fleet, Kind, Node
 from osdc.capacity.simulation.karpenter import Karpenter
 from osdc.capacity.simulation.scheduler import Scheduler
 from osdc.model.kube.scheduling import NodeShape, PodShape

@@ -7,8 +7,7 @@ from math import inf
 
 from osdc.capacity import packing
 from osdc.capacity.setup import PricedOffering, Timings
-from osdc.capacity.simulation.clock import Clock
-from osdc.capacity.simulation.cluster import Group, Kind, Node, Pool
+from osdc.capacity.simulation.cluster import Clock, Group, Kind, Node, Pool
 from osdc.capacity.simulation.meter import HOUR, Meter
 from osdc.capacity.simulation.scheduler import Scheduler
 from osdc.model.karpenter import budgets

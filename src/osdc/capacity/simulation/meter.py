@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from osdc.capacity.setup import PricedOffering, Runner
-from osdc.capacity.simulation.clock import Clock
-from osdc.capacity.simulation.cluster import Kind, Node, Pod
+from osdc.capacity.simulation.cluster import Clock, Kind, Node, Pod
 
 HOUR = 3600
 

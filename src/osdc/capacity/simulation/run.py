@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from osdc.capacity.load.kinds import DAY, Load
 from osdc.capacity.setup import Runner, Setup
-from osdc.capacity.simulation.clock import Clock
-from osdc.capacity.simulation.cluster import Fleet, Group, Kind, Pool
+from osdc.capacity.simulation.cluster import Clock, Fleet, Group, Kind, Pool
 from osdc.capacity.simulation.compactor import Compactor
 from osdc.capacity.simulation.karpenter import Karpenter
 from osdc.capacity.simulation.meter import Meter, Outcome

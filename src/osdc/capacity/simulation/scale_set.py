@@ -4,8 +4,7 @@ from collections import deque
 from random import Random
 
 from osdc.capacity.setup import Runner, Timings
-from osdc.capacity.simulation.clock import Clock
-from osdc.capacity.simulation.cluster import Kind, Node, Pod
+from osdc.capacity.simulation.cluster import Clock, Kind, Node, Pod
 from osdc.capacity.simulation.meter import Meter
 from osdc.capacity.simulation.scheduler import Scheduler
 

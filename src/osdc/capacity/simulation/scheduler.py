@@ -6,8 +6,7 @@ from itertools import count
 from random import Random
 
 from osdc.capacity.setup import PricedOffering
-from osdc.capacity.simulation.clock import Clock
-from osdc.capacity.simulation.cluster import Group, Kind, Level, Node, Pod
+from osdc.capacity.simulation.cluster import Clock, Group, Kind, Level, Node, Pod
 from osdc.capacity.simulation.meter import Meter
 from osdc.model.kube.resources import Resources
 

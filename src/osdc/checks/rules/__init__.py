@@ -15,15 +15,13 @@ from osdc.checks.rules import (
     modules,
     numa,
     own_modules,
-    regions,
     reservations,
-    taints,
     waste,
     workloads,
 )
 
 RULES: tuple[Rule, ...] = (
-    regions.regions_exist,
+    identity.regions_exist,
     modules.needs_are_listed,
     modules.order_works,
     modules.own_modules_hide_nothing,
@@ -46,7 +44,7 @@ RULES: tuple[Rule, ...] = (
     workloads.controller_limits_hold_requests,
     base_nodes.karpenter_has_a_node_per_replica,
     base_nodes.base_survives_a_lost_node,
-    taints.startup_taints_get_cleared,
+    own_modules.startup_taints_get_cleared,
     identity.names_are_short_enough,
     identity.cluster_names_suit_aws,
     identity.clusters_have_their_own_names,

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from osdc.checks.context import ClusterView, Fault, each_cluster, error, line_or_default, warning
-from osdc.checks.other_pods import free_base_node
+from osdc.checks.fitting import free_base_node
 from osdc.model import wording
 from osdc.model.kube import resources, scheduling
 from osdc.model.kube.manifests import dig

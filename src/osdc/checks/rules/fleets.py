@@ -10,6 +10,7 @@ from osdc.model.findings import Finding, Origin
 from osdc.model.karpenter.pools import Offering
 from osdc.model.kube import resources, scheduling
 from osdc.model.kube.scheduling import PodShape
+from osdc.model.kube.views import grouped
 from osdc.modules.arc_runners import runner_pod
 from osdc.modules.arc_runners.definitions import Runner
 from osdc.modules.nodepools import resolve as pools
@@ -103,7 +104,7 @@ def _wrong_architecture(jobs: list[Job], node: Offering, offerings: list[Offerin
 def _open_pool(view: ClusterView, job: Job, node: Offering) -> Fault:
     """A pool without the fleet's taint takes the jobs of every runner."""
     name = node.pool.name
-    origin = next(at for m, at in view.own_objects("NodePool") if m["metadata"]["name"] == name)
+    origin = next(at for pool, at in view.own_pools() if pool.name == name)
     message = (
         f"the NodePool {name} has no taint that keeps jobs off, so those of {job.runner.name}, "
         f"meant for {job.runner.instance.arch}, can land on "
@@ -123,9 +124,7 @@ def _of_fleet(
     view: ClusterView, jobs: list[Job], offerings: list[Offering]
 ) -> Iterator[Fault | Finding]:
     """Judge the jobs of one fleet that have no node, or a wrong one."""
-    nodes = [
-        offering for offering in offerings if fitting.fleet_of(offering) == jobs[0].runner.fleet
-    ]
+    nodes = [o for o in offerings if fitting.fleet_of(o) == jobs[0].runner.fleet]
     if foreign := [(job, node) for job in jobs if (node := foreign_node(job))]:
         job, node = foreign[0]
         if fitting.fleet_of(node):
@@ -148,11 +147,8 @@ def _of_fleet(
 
 @each_cluster
 def jobs_have_a_fleet(view: ClusterView) -> Iterator[Fault | Finding]:
-    by_fleet: dict[str, list[Job]] = {}
-    for job in view.jobs:
-        if not job.allowed or foreign_node(job):
-            by_fleet.setdefault(job.runner.fleet, []).append(job)
-    for jobs in by_fleet.values():
+    misplaced = (job for job in view.jobs if not job.allowed or foreign_node(job))
+    for jobs in grouped(misplaced, lambda job: job.runner.fleet).values():
         yield from _of_fleet(view, jobs, view.bundle.offerings if view.bundle else [])
 
 
@@ -188,9 +184,7 @@ def runner_pods_have_a_fleet(view: ClusterView) -> Iterator[Fault]:
         runner_pod.runner_pod("", image="", prepare_timeout=0, patched_hooks=False)["spec"]
     )
     nodes = [offering for offering in view.bundle.offerings if offering.pool.fleet == fleet]
-    if any(offering.why_not(pod) is None for offering in nodes) or (
-        nodes and view.blames_a_daemon()
-    ):
+    if any(o.why_not(pod) is None for o in nodes) or (nodes and view.blames_a_daemon()):
         return
     defined = [pool for pool in view.all_pools if pool.fleet == fleet]
     origin = defined[0].origin if defined else view.listed_at(offered[0].module)

@@ -1,4 +1,4 @@
-"""Names, and who a cluster is to AWS and GitHub."""
+"""Names, regions, and who a cluster is to AWS and GitHub."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,11 +8,38 @@ from osdc.model import wording
 from osdc.model.arc import chart as arc
 from osdc.model.findings import Finding, Origin
 from osdc.model.kube.manifests import dig
+from osdc.model.kube.views import grouped
 from osdc.modules.arc.settings import FORK_MARK, ArcSettings
 from osdc.modules.arc_runners.resolve import DEFAULT_GROUP, ScaleSet
 from osdc.modules.arc_runners.settings import RunnersSettings
 from osdc.modules.eks.settings import cluster_name_findings
 
+_NUMBERS = {
+    "af-south": "1",
+    "ap-east": "12",
+    "ap-northeast": "123",
+    "ap-south": "12",
+    "ap-southeast": "1234567",
+    "ca-central": "1",
+    "ca-west": "1",
+    "cn-north": "1",
+    "cn-northwest": "1",
+    "eu-central": "12",
+    "eu-north": "1",
+    "eu-south": "12",
+    "eu-west": "123",
+    "eusc-de-east": "1",
+    "il-central": "1",
+    "me-central": "1",
+    "me-south": "1",
+    "mx-central": "1",
+    "sa-east": "1",
+    "us-east": "12",
+    "us-gov-east": "1",
+    "us-gov-west": "1",
+    "us-west": "12",
+}
+REGIONS = [f"{area}-{number}" for area, numbers in _NUMBERS.items() for number in numbers]
 _PREFIX = "runner_name_prefix"
 
 
@@ -66,10 +93,7 @@ def cluster_names_suit_aws(view: ClusterView) -> Iterator[Finding]:
 
 
 def clusters_have_their_own_names(context: Context) -> Iterator[Finding]:
-    by_name: dict[str, list[ClusterView]] = {}
-    for view in context.everything:
-        by_name.setdefault(view.cluster.name.lower(), []).append(view)
-    for views in by_name.values():
+    for views in grouped(context.everything, lambda view: view.cluster.name.lower()).values():
         if len(views) > 1:
             last, ids = views[-1].cluster, ids_of(views)
             message = (
@@ -156,3 +180,19 @@ def versions_agree(view: ClusterView) -> Iterator[Fault | Finding]:
             message = f"{name} has the version label {version} but ARC is {controller}: {outcome}"
             fix = f"label it {arc.VERSION_LABEL}: {chart}"
             yield error("arc-version-skew", origin, name, message, fix)
+
+
+@each_cluster
+def regions_exist(view: ClusterView) -> Iterator[Finding]:
+    """A misspelt one in `exclude_regions` would exclude nothing, in silence."""
+    general = view.cluster.general
+    written = [(getattr(general, key), general.origin(key)) for key in ("region", "state_region")]
+    written += [
+        (region, pool.group.origin("exclude_regions", index))
+        for pool in view.all_pools
+        for index, region in enumerate(pool.group.exclude_regions)
+    ]
+    for region, origin in written:
+        if region not in REGIONS:
+            fix = f"{wording.suggest(region, REGIONS)} (a new region can go in check.ignore)"
+            yield error("unknown-region", origin, region, f"AWS has no region {region}", fix)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 from osdc.checks import fitting
@@ -21,9 +22,8 @@ from osdc.model import instances, wording
 from osdc.model.findings import Finding, Origin
 from osdc.model.karpenter.pools import Offering
 from osdc.model.kube import resources, scheduling
-from osdc.model.kube.manifests import ObjectKey
 from osdc.model.kube.quantities import GI, MI, readable_bytes
-from osdc.model.kube.resources import NOTHING, Resources
+from osdc.model.kube.resources import Resources
 from osdc.model.kube.scheduling import Shortage
 from osdc.modules.arc_runners.definitions import RESOURCE_KEYS
 from osdc.modules.bundle import Bundle
@@ -135,9 +135,7 @@ def _overhead_to_blame(misfit: _Misfit) -> _Blame | None:
 
 def _daemon_to_blame(misfit: _Misfit) -> _Blame | None:
     view, bundle, job, offering = misfit
-    for manifest, origin in view.own_objects("DaemonSet"):
-        key = ObjectKey.of(manifest)
-        others = [pod for other, pod in bundle.daemons.items() if other != key]
+    for key, origin, others in view.own_daemons():
         if job.pod.requests.fits_in(fitting.imagine(bundle, offering, daemons=others).free):
             fix = "lower its requests, or keep it off these nodes with a nodeSelector"
             return _Blame(origin, key.name, f"{key} takes the capacity of", fix)
@@ -164,9 +162,7 @@ def _one_runner(misfit: _Misfit) -> Finding:
 def _several_runners(misfits: list[_Misfit], blame: _Blame | None) -> Finding:
     first = misfits[0]
     if blame is None:
-        largest = NOTHING
-        for misfit in misfits:
-            largest = largest.at_least(misfit.job.pod.requests)
+        largest = reduce(Resources.at_least, (misfit.job.pod.requests for misfit in misfits))
         fleet, pool = first.job.runner.fleet, first.offering.pool.name
         spec = first.view.pools.get(pool)
         origin = first.job.runner.origin()

@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
-from osdc.checks.context import ClusterView, Context, ids_of, note, warning
+from osdc.checks.context import ClusterView, each_cluster, note, warning
 from osdc.model.findings import Finding
 from osdc.model.kube import quantities
 from osdc.modules.arc_runners.definitions import Runner
@@ -50,13 +49,8 @@ def _broken_promise(runner: Runner) -> Finding | None:
     return report("label-overstates", runner.origin(keys[0]), runner.name, message, fix)
 
 
-def labels_keep_their_promise(context: Context) -> Iterator[Finding]:
-    offered: dict[int, tuple[Runner, list[ClusterView]]] = {}
-    for view in context.chosen:
-        faulty = {found.origin.file for found in view.errors if found.origin}
-        for runner in (scale_set.runner for scale_set in view.scale_sets):
-            if runner.origin().file not in faulty:
-                offered.setdefault(id(runner), (runner, []))[1].append(view)
-    for runner, views in offered.values():
-        if finding := _broken_promise(runner):
-            yield replace(finding, clusters=ids_of(views))
+@each_cluster
+def labels_keep_their_promise(view: ClusterView) -> Iterator[Finding]:
+    faulty = {found.origin.file for found in view.errors if found.origin}
+    sound = (s.runner for s in view.scale_sets if s.runner.origin().file not in faulty)
+    return filter(None, map(_broken_promise, sound))

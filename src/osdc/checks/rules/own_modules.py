@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from osdc.checks.context import ClusterView, Fault, each_cluster, error, warning
-from osdc.model import instances, names, wording
+from osdc.model import instances, names, startup_taints, wording
 from osdc.model.findings import Finding
 from osdc.model.karpenter import pools
 from osdc.model.karpenter.pools import Offering
 from osdc.model.kube import resources, scheduling
-from osdc.model.kube.manifests import ObjectKey
 from osdc.model.kube.scheduling import PodShape
 from osdc.model.kube.selectors import Requirement
+from osdc.model.kube.views import grouped
 
 _WITH_EVERY_LABEL = "p4d.24xlarge"
 
@@ -34,8 +34,7 @@ def daemons_are_counted_where_they_run(view: ClusterView) -> Iterator[Fault]:
     bundle = view.bundle
     if bundle is None:
         return
-    for manifest, origin in view.own_objects("DaemonSet"):
-        key = ObjectKey.of(manifest)
+    for key, origin, _ in view.own_daemons():
         pod = bundle.daemons[key]
         charged = {
             offering.pool.name: None
@@ -77,3 +76,25 @@ def own_pools_can_launch(view: ClusterView) -> Iterator[Finding]:
             )
             fix = "define that EC2NodeClass, or correct the name in nodeClassRef"
             yield warning("no-node-class", origin, name, message, fix)
+
+
+@each_cluster
+def startup_taints_get_cleared(view: ClusterView) -> Iterator[Fault]:
+    """A node that keeps one takes no pod, and Karpenter waits for it for ever."""
+    bundle = view.bundle
+    if bundle is None:
+        return
+    removers = startup_taints.removers(bundle.of_kind("DaemonSet"))
+    usable = (pool for pool in bundle.pools.values() if pool.has_class)
+    by_taint = grouped(startup_taints.stuck_on_pools(usable, removers), lambda stuck: stuck.taint)
+    for taint, found in by_taint.items():
+        cause, pools = found[0].cause, [stuck.name for stuck in found]
+        origin = bundle.origins[cause.remover or bundle.key_of_pool(pools[0])]
+        fix = (
+            "let the DaemonSet select these nodes and tolerate all of their taints"
+            if cause.remover
+            else "remove the taint, or annotate the pods of the DaemonSet that clears it "
+            f"with {names.CLEARS_TAINT}: {taint}"
+        )
+        message = f"nodes of {wording.listing(pools)} keep the startup taint {taint}: {cause}"
+        yield Fault(error("taint-never-cleared", origin, taint, message, fix), cause=taint)

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 from osdc.checks.context import ClusterView, Fault, each_cluster, error
-from osdc.checks.other_pods import Workload, free_base_node
+from osdc.checks.fitting import Workload, free_base_node
 from osdc.model import wording
 from osdc.model.findings import Finding
 from osdc.model.kube import quantities, scheduling
-from osdc.model.kube.manifests import ObjectKey
 from osdc.model.kube.scheduling import NodeShape
 from osdc.modules.arc.settings import ArcSettings
 from osdc.modules.bundle import Bundle
@@ -16,9 +15,7 @@ from osdc.modules.eks.settings import BaseSettings
 
 
 def _off_base(workload: Workload, bundle: Bundle, base: NodeShape) -> Finding:
-    nodes = [offering.node._replace(allocatable=offering.free) for offering in bundle.offerings] + [
-        base
-    ]
+    nodes = [o.node._replace(allocatable=o.free) for o in bundle.offerings] + [base]
     allowed = [node for node in nodes if not scheduling.mismatch(workload.pod, node)]
     if allowed:
         node = max(allowed, key=lambda node: node.allocatable.memory)
@@ -36,9 +33,7 @@ def _off_base(workload: Workload, bundle: Bundle, base: NodeShape) -> Finding:
 
 def _daemon_to_blame(view: ClusterView, bundle: Bundle, workload: Workload) -> Finding | None:
     """Find a DaemonSet of the user's without which a pod of the platform would fit."""
-    for manifest, origin in view.own_objects("DaemonSet"):
-        key = ObjectKey.of(manifest)
-        others = [pod for other, pod in bundle.daemons.items() if other != key]
+    for key, origin, others in view.own_daemons():
         for node in (base_node(view.cluster), *(offering.node for offering in bundle.offerings)):
             free = node.allocatable.minus(scheduling.daemon_overhead(others, node))
             if scheduling.why_not(workload.pod, node._replace(allocatable=free)) is None:
