@@ -99,7 +99,7 @@ def reopening_seconds(client: KubeClient) -> list[float]:
     reopened: queue.Queue[tuple[str, float]] = queue.Queue()
 
     def note(old: NodeRecord | None, new: NodeRecord | None) -> None:
-        if old and new and old.closed and not new.closed:
+        if old and new and old.tainted and not new.tainted:
             reopened.put((new.shape.name, time.monotonic()))
 
     read = NodeReader(SETTINGS.taint_key, scope.DEPLOYED)
@@ -108,11 +108,11 @@ def reopening_seconds(client: KubeClient) -> list[float]:
     nodes.start()
     nodes.listed.wait(60)
     records = list(nodes.items().values())
-    for spare in (record.shape.name for record in records if not record.closed):
+    for spare in (record.shape.name for record in records if not record.tainted):
         # With the open node cordoned, only a closed one can take a pod.
         client.patch(kinds.NODE, spare, {"spec": {"unschedulable": True}})
     waits = []
-    for index in range(sum(record.closed for record in records)):
+    for index in range(sum(record.tainted for record in records)):
         start = time.monotonic()
         client.create(load.pod(f"probe-{index}", load.PROBE_FLEET, 90))
         node, at = reopened.get(timeout=60)

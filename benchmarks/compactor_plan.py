@@ -47,7 +47,7 @@ def snapshot(size: int, fleets: int) -> Snapshot:
                 pods.append(pod)
                 free = free.minus(pod.requests)
         born = NOW - chance.uniform(0, 60 * 3600)
-        nodes.append(Node(shape, born, pods, daemons=DAEMONS, closed=chance.random() < 0.1))
+        nodes.append(Node(shape, born, pods, daemons=DAEMONS, tainted=chance.random() < 0.1))
         if index % 10 == 0:
             pending.append(PendingPod(name, chance.choice(shapes[fleet]), NOW - index % 200))
     return Snapshot(nodes, pending)

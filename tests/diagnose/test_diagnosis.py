@@ -368,7 +368,7 @@ def test_the_compactors_taint_is_that_of_the_deployed_one_whatever_the_project_s
     east.node("one", POOLS[0], {"key": "acme.io/closing"})
     limit_pools(east, cpu="0")
     east.job("a")
-    assert first(east).fix.startswith("the compactor should reopen them")
+    assert first(east).fix.startswith("the compactor should untaint them")
     assert [f["closed"] for f in east.json("status")[1]["fleets"] if f["name"] == "m7i"] == [1]
     east.node("two", POOLS[0], {"key": names.COMPACTOR_TAINT})
     left = found(east, "compactor-taint-left")

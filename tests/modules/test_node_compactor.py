@@ -1,6 +1,5 @@
-from osdc.agents.compactor import records, settings
+from osdc.agents.compactor import settings
 from osdc.modules import registry
-from osdc.modules.arc_runners import placeholders
 from osdc.modules.node_compactor.settings import CompactorSettings
 from tests.support.projects import edit, env_of, find, render
 
@@ -45,10 +44,6 @@ def test_the_pools_carry_the_label_that_the_compactor_looks_for(small_project):
     bundle = render(small_project)
     label = env_of(container_of(bundle))["COMPACTOR_NODEPOOL_LABEL"]
     assert any(p["metadata"]["labels"].get(label) == "true" for p in bundle.of_kind("NodePool"))
-
-
-def test_it_knows_placeholders_by_the_label_that_they_are_rendered_with():
-    assert records.PLACEHOLDER == placeholders.LABEL
 
 
 def test_switched_off_it_renders_nothing(small_project):

@@ -41,9 +41,9 @@ def node(name, *pods, cpu=10, gpu=0, fleet="a", age=HOUR, labels=None, taints=()
     return Node(shape, NOW - age, [p if isinstance(p, PodShape) else pod(p) for p in pods], **more)
 
 
-def planned(nodes, pending=(), memory=None, now=NOW, may_close=True, **settings):
+def planned(nodes, pending=(), memory=None, now=NOW, may_taint=True, **settings):
     snapshot = Snapshot(nodes, pending, memory or Memory())
-    return plan(snapshot, replace(EAGER, **settings), now, may_close=may_close)
+    return plan(snapshot, replace(EAGER, **settings), now, may_taint=may_taint)
 
 
 def named(result, action):
@@ -53,6 +53,6 @@ def named(result, action):
 def carried_out(nodes, result):
     changed = {n.name: copy.copy(n) for n in nodes}
     for name, action, *_ in result.decisions:
-        mark = "closed" if action in ("close", "reopen") else "reserved"
+        mark = "tainted" if action in ("close", "reopen") else "reserved"
         setattr(changed[name], mark, action in ("close", "reserve"))
     return list(changed.values())

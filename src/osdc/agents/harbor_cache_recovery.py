@@ -5,7 +5,6 @@ import re
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from datetime import datetime
 from typing import Annotated
 from urllib.parse import quote
 
@@ -15,6 +14,7 @@ import msgspec
 from osdc.agents import upkeep
 from osdc.agents.upkeep import log
 from osdc.clients.kube import kinds
+from osdc.model.kube.pods import UNFINISHED, Pod
 
 _PULL_FAILURES = {"ImagePullBackOff", "ErrImagePull"}
 _CORRUPTION = re.compile(
@@ -46,36 +46,8 @@ class Settings(msgspec.Struct, rename="upper", frozen=True):
             raise ValueError("PROXY_PROJECTS is not a JSON object")
 
 
-class _Waiting(msgspec.Struct):
-    reason: str = ""
-    message: str = ""
-
-
-class _State(msgspec.Struct):
-    waiting: _Waiting | None = None
-
-
-class _Container(msgspec.Struct):
-    image: str = ""
-    state: _State = msgspec.field(default_factory=_State)
-
-
-class _Status(msgspec.Struct, rename="camel"):
-    container_statuses: tuple[_Container, ...] = ()
-    init_container_statuses: tuple[_Container, ...] = ()
-
-
-class _Metadata(msgspec.Struct, rename="camel"):
-    creation_timestamp: datetime
-
-
-class _Pod(msgspec.Struct):
-    metadata: _Metadata
-    status: _Status
-
-
-def _corrupt_images(pod: _Pod) -> Iterator[str]:
-    for container in (*pod.status.init_container_statuses, *pod.status.container_statuses):
+def _corrupt_images(pod: Pod) -> Iterator[str]:
+    for container in pod.containers:
         waiting = container.state.waiting
         if waiting and waiting.reason in _PULL_FAILURES and _CORRUPTION.search(waiting.message):
             yield container.image
@@ -118,16 +90,13 @@ def _purge(settings: Settings, project: str, repository: str) -> bool:
 def recover(settings: Settings) -> bool:
     """Purge each affected repository once. The kubelet's next pull refills it."""
     with upkeep.connect() as client:
-        pods = client.list_as(
-            _Pod, kinds.POD, fields="status.phase!=Succeeded,status.phase!=Failed"
-        )
+        pods = client.list_as(Pod, kinds.POD, fields=UNFINISHED)
     projects = json.loads(settings.proxy_projects)
-    born_before = time.time() - settings.min_pod_age_seconds
     corrupt = sorted(
         {
             repository
             for pod in pods
-            if pod.metadata.creation_timestamp.timestamp() <= born_before
+            if pod.metadata.age(time.time()) >= settings.min_pod_age_seconds
             for image in _corrupt_images(pod)
             if (repository := cached_repository(image, projects))
         }

@@ -1,8 +1,6 @@
 """A cluster's state, each list read once and all of them side by side."""
 
 import time
-from collections import defaultdict
-from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cached_property
@@ -16,15 +14,17 @@ from osdc.clients.kube.kinds import Kind
 from osdc.clients.parallel import in_background
 from osdc.model import names
 from osdc.model.arc.runners import Runner
+from osdc.model.arc.scale_sets import Listener, RunnerSet, ScaleSet
 from osdc.model.errors import OsdcError
 from osdc.model.findings import Finding
 from osdc.model.karpenter.claims import NodeClaim
 from osdc.model.kube import resources
-from osdc.model.kube.manifests import Manifest, by_name
+from osdc.model.kube.manifests import Manifest
 from osdc.model.kube.nodes import Node
-from osdc.model.kube.pods import SCALE_SET_LABEL, Pod
+from osdc.model.kube.pods import Pod
 from osdc.model.kube.resources import Resources
-from osdc.model.kube.views import Event, Named
+from osdc.model.kube.views import Event, Named, grouped
+from osdc.model.kube.workloads import Workload
 
 T = TypeVar("T")
 
@@ -64,10 +64,10 @@ class Snapshot:
     pools = Listing(Manifest, kinds.NODE_POOL)
     node_classes = Listing(Manifest, kinds.NODE_CLASS)
     daemon_sets = Listing(Manifest, kinds.DAEMON_SET)
-    deployments = Listing(Manifest, kinds.DEPLOYMENT)
-    scale_sets = Listing(Manifest, kinds.SCALE_SET, names.RUNNER_NAMESPACE)
-    runner_sets = Listing(Manifest, kinds.RUNNER_SET, names.RUNNER_NAMESPACE)
-    listeners = Listing(Manifest, kinds.LISTENER, names.ARC_NAMESPACE)
+    deployments = Listing(Workload, kinds.DEPLOYMENT)
+    scale_sets = Listing(ScaleSet, kinds.SCALE_SET, names.RUNNER_NAMESPACE)
+    runner_sets = Listing(RunnerSet, kinds.RUNNER_SET, names.RUNNER_NAMESPACE)
+    listeners = Listing(Listener, kinds.LISTENER, names.ARC_NAMESPACE)
     hook_config_maps = Listing(Manifest, kinds.CONFIG_MAP, names.RUNNER_NAMESPACE)
     runner_accounts = Listing(Named, kinds.SERVICE_ACCOUNT, names.RUNNER_NAMESPACE)
     runner_roles = Listing(Named, kinds.ROLE, names.RUNNER_NAMESPACE)
@@ -95,17 +95,21 @@ class Snapshot:
         return {node.name: node for node in self.nodes}
 
     @cached_property
-    def _pods_by_node(self) -> dict[str, list[Pod]]:
-        return grouped([pod for pod in self.pods if not pod.finished], lambda p: p.spec.node_name)
+    def scale_sets_by_name(self) -> dict[str, ScaleSet]:
+        return {scale_set.name: scale_set for scale_set in self.scale_sets}
+
+    @cached_property
+    def _pods_by_host(self) -> dict[str, list[Pod]]:
+        return grouped((pod for pod in self.pods if pod.host), lambda pod: pod.host)
 
     def pods_on(self, node: str) -> list[Pod]:
         """Return the pods on a node that have not finished."""
-        return self._pods_by_node.get(node, []) if node else []
+        return [pod for pod in self._pods_by_host.get(node, ()) if pod.spec.node_name]
 
     def used(self, node: str) -> Resources:
-        """Return what a node's pods request. Placeholders give way, so their room is free."""
+        """Return what the scheduler has booked on a node, less placeholders, which give way."""
         if node not in self._used:
-            pods = (pod for pod in self.pods_on(node) if not pod.is_placeholder)
+            pods = (pod for pod in self._pods_by_host.get(node, ()) if not pod.is_placeholder)
             self._used[node] = resources.total(pod.requests for pod in pods)
         return self._used[node]
 
@@ -125,10 +129,28 @@ class Snapshot:
 
     @cached_property
     def _runners_by_scale_set(self) -> dict[str, list[Runner]]:
-        return grouped(self.runners, lambda r: r.metadata.labels.get(SCALE_SET_LABEL, ""))
+        return grouped(self.runners, lambda runner: runner.scale_set)
 
     def runners_of(self, scale_set: str) -> list[Runner]:
         return self._runners_by_scale_set.get(scale_set, [])
+
+    def counted_against_cap(self, scale_set: str) -> int:
+        runners = self.runners_of(scale_set)
+        # The lists are read side by side, so a pod may be all that shows of its runner.
+        unlisted = {pod.name for pod in self.runner_pods_of(scale_set) if pod.active}
+        unlisted -= {runner.name for runner in runners}
+        return sum(runner.counts_against_cap for runner in runners) + len(unlisted)
+
+    @cached_property
+    def listeners_by_scale_set(self) -> dict[str, list[Listener]]:
+        """Return each scale set's listeners, the newest first."""
+        ours = [
+            listener
+            for listener in self.listeners
+            if listener.spec.autoscaling_runner_set_namespace == names.RUNNER_NAMESPACE
+        ]
+        ours.sort(key=lambda x: (not x.deleting, x.metadata.creation_timestamp), reverse=True)
+        return grouped(ours, lambda listener: listener.spec.autoscaling_runner_set_name)
 
     @cached_property
     def job_pods(self) -> dict[str, list[Pod]]:
@@ -144,16 +166,8 @@ class Snapshot:
         job = self._jobs.get(pod.runner)
         return f"{pod.name} ({job})" if job else pod.name
 
-    def deployment(self, namespace: str, name: str) -> Manifest | None:
-        in_namespace = [d for d in self.deployments if d["metadata"]["namespace"] == namespace]
-        return by_name(in_namespace).get(name)
-
-
-def grouped(items: list[T], key: Callable[[T], str]) -> dict[str, list[T]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return dict(groups)
+    def deployment(self, namespace: str, name: str) -> Workload | None:
+        return next((d for d in self.deployments if d.metadata.path == f"{namespace}/{name}"), None)
 
 
 def unreadable(error: OsdcError) -> Finding:

@@ -42,7 +42,7 @@ def runners_without_pods(case: Case, scale_set: str) -> Iterator[Finding]:
         for runner in case.snapshot.runners_of(scale_set)
         # ARC gives a runner a phase only once it has had a pod.
         if not runner.status.phase
-        and not runner.metadata.deletion_timestamp
+        and not runner.deleting
         and runner.name not in case.snapshot.runner_pods
         and runner.metadata.age(case.now) > _POD_SECONDS
     ]

@@ -6,7 +6,7 @@ from osdc.clients.kube import kinds
 from osdc.diagnose.case import Case
 from osdc.model.findings import Finding
 from osdc.model.kube import times
-from osdc.model.kube.pods import STARTING, Pod
+from osdc.model.kube.pods import Pod
 from osdc.model.kube.views import Event
 
 _PULL_FAILURES = {
@@ -21,16 +21,15 @@ _QUIET_START_SECONDS = 60
 
 
 def describe_command(pod: Pod) -> str:
-    return f"kubectl -n {pod.metadata.namespace} describe pod {pod.name}"
+    return f"kubectl -n {pod.namespace} describe pod {pod.name}"
 
 
 def fault(pod: Pod) -> Finding | None:
     """Return what the pod's own status says is wrong."""
     for container in pod.containers:
-        waiting = container.state.waiting
-        if waiting is None or waiting.reason in STARTING:
+        if not (waiting := container.hindrance):
             continue
-        said = f"{waiting.reason}: {waiting.message}".removesuffix(": ")
+        said = str(waiting)
         if waiting.reason in _PULL_FAILURES:
             return Finding(
                 "image-pull",
@@ -71,6 +70,18 @@ def on_its_node(case: Case, pod: Pod) -> Iterator[Finding]:
         yield _starting(case, pod)
 
 
+def preempting(case: Case, pod: Pod) -> Finding:
+    """Karpenter launches nothing for a pod that is nominated, however long that lasts."""
+    age = pod.metadata.age(case.now)
+    message = (
+        f"the pod {pod.name} has waited {times.readable_duration(age)}, and is nominated for "
+        f"{pod.host}, where it waits for the pods that it preempts to end"
+    )
+    if age < _QUIET_START_SECONDS:
+        return Finding("pod-being-scheduled", "note", message)
+    return Finding("pod-unschedulable", "warning", message, f"kubectl describe node {pod.host}")
+
+
 def _starting(case: Case, pod: Pod) -> Finding:
     age = pod.metadata.age(case.now)
     message = f"the pod {pod.name}, {times.readable_duration(age)} old, is starting on "
@@ -78,7 +89,7 @@ def _starting(case: Case, pod: Pod) -> Finding:
     events = []
     if age > _QUIET_START_SECONDS:
         events = case.target.client.list_as(
-            Event, kinds.EVENT, pod.metadata.namespace, fields=f"involvedObject.name={pod.name}"
+            Event, kinds.EVENT, pod.namespace, fields=f"involvedObject.name={pod.name}"
         )
     last = min(events, key=lambda event: event.age(case.now), default=None)
     if last is None:

@@ -6,7 +6,7 @@ from functools import partial
 
 from osdc.clients.parallel import in_background
 from osdc.cluster import arc_faults
-from osdc.cluster.snapshot import Snapshot, grouped
+from osdc.cluster.snapshot import Snapshot
 from osdc.cluster.target import Target
 from osdc.config.project import Project
 from osdc.diagnose import (
@@ -20,9 +20,8 @@ from osdc.diagnose import (
     why,
 )
 from osdc.diagnose.case import Case, guarded
-from osdc.model.arc import scale_sets
 from osdc.model.findings import SEVERITIES, Finding
-from osdc.model.kube.manifests import being_deleted, by_name
+from osdc.model.kube.views import grouped
 
 Check = Callable[[Case], Iterable[Finding]]
 
@@ -33,9 +32,9 @@ _CLUSTER_WIDE = {
     "stale-refresh-taint",
     "karpenter-down",
 }
-_CLOSED = {
+_STOPPED = {
     "scale-set-drained": "drained, with a cap of 0 that the configuration does not ask for",
-    "runners-paused": "closed by pause_runners",
+    "runners-paused": "paused by pause_runners",
 }
 
 
@@ -45,7 +44,7 @@ def _has(case: Case, module: str, live: object) -> bool:
 
 def _arc(case: Case) -> Iterator[Finding]:
     if _has(case, "arc", case.snapshot.scale_sets):
-        yield from (drift.finding(case.id) for drift in arc_faults.detect(case.snapshot))
+        yield from (fault.finding(case.id) for fault in arc_faults.detect(case.snapshot))
 
 
 def _karpenter(case: Case) -> Iterator[Finding]:
@@ -72,28 +71,28 @@ def _still_wanted(case: Case, name: str) -> Iterator[Finding]:
 
 
 def _job_paths(case: Case) -> Iterator[Finding]:
-    closed = []
-    for name, scale_set in by_name(case.snapshot.scale_sets).items():
-        if being_deleted(scale_set):
+    stopped = []
+    for name, scale_set in case.snapshot.scale_sets_by_name.items():
+        if scale_set.deleting:
             yield from _still_wanted(case, name)
             continue
         yield from job_path.credential(case, scale_set)
-        yield from job_path.failed_runners(case, name, scale_set)
-        if scale_sets.live_cap(scale_set) == 0:
-            closed.append(replace(job_path.closed(case, name), subject=name))
-            if closed[-1].rule == "runner-excluded":
+        yield from job_path.failed_runners(case, scale_set)
+        if scale_set.cap == 0:
+            stopped.append(replace(job_path.capped_at_zero(case, name), subject=name))
+            if stopped[-1].rule == "runner-excluded":
                 continue
-        elif isinstance(at_cap := next(job_path.cap(case, name, scale_set)), Finding):
+        elif isinstance(at_cap := next(job_path.cap(case, scale_set)), Finding):
             yield at_cap
         for stage in (job_path.runner_stage, job_path.job_stage):
-            for step in stage(case, name, scale_set):
+            for step in stage(case, scale_set):
                 if isinstance(step, Finding) and step.severity != "note":
                     yield from () if step.rule in _CLUSTER_WIDE else (step,)
-    for rule, found in grouped(closed, lambda finding: finding.rule).items():
-        if rule in _CLOSED:
+    for rule, found in grouped(stopped, lambda finding: finding.rule).items():
+        if rule in _STOPPED:
             sets = taint_checks.named("scale set", [finding.subject for finding in found])
             severity = "note" if rule == "runners-paused" else found[0].severity
-            yield replace(found[0], severity=severity, message=f"{_CLOSED[rule]}: {sets}")
+            yield replace(found[0], severity=severity, message=f"{_STOPPED[rule]}: {sets}")
 
 
 CHECKS: tuple[Check, ...] = (

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import msgspec
-
 from osdc.clients import parallel
 from osdc.clients.kube import kinds
 from osdc.cluster import ownership
@@ -11,8 +9,8 @@ from osdc.diagnose.case import Case
 from osdc.model import wording
 from osdc.model.findings import Finding
 from osdc.model.kube import times
-from osdc.model.kube.manifests import Manifest, ObjectKey
-from osdc.model.kube.views import since
+from osdc.model.kube.manifests import ObjectKey
+from osdc.model.kube.views import Metadata, since
 
 _FINALIZER_SECONDS = 15 * 60
 _JOB_SECONDS = 6 * 3600
@@ -43,9 +41,9 @@ _WITH_A_CONTROLLER = ("actions.github.com", "karpenter.sh", "k8s.aws", "kubernet
 _CLEANUP_PROTECTION = "actions.github.com/cleanup-protection"
 
 
-def _stuck(case: Case, key: ObjectKey, metadata: Manifest, patience: float) -> Finding:
-    finalizers = metadata.get("finalizers") or []
-    waited = since(metadata["deletionTimestamp"], case.now)
+def _stuck(case: Case, key: ObjectKey, metadata: Metadata, patience: float) -> Finding:
+    finalizers = metadata.finalizers
+    waited = since(metadata.deletion_timestamp, case.now)
     abandoned = [
         name
         for name in finalizers
@@ -76,19 +74,18 @@ def stuck_objects(case: Case) -> Iterator[Finding]:
         _stuck(
             case,
             ownership.key_of(kind, metadata),
-            metadata,
+            Metadata.of(metadata),
             _JOB_SECONDS if jobs_run and kind in _WAIT_FOR_JOBS else _FINALIZER_SECONDS,
         )
         for kind, listed in zip(searched, lists, strict=True)
         for metadata in listed
         if "deletionTimestamp" in metadata
     ]
-    for pod in case.snapshot.pods:
-        if pod.metadata.deletion_timestamp and pod.metadata.finalizers:
-            metadata = msgspec.to_builtins(pod.metadata)
-            found.append(
-                _stuck(case, ownership.key_of(kinds.POD, metadata), metadata, _FINALIZER_SECONDS)
-            )
+    found += [
+        _stuck(case, ownership.key_of(kinds.POD, pod), pod.metadata, _FINALIZER_SECONDS)
+        for pod in case.snapshot.pods
+        if pod.deleting and pod.metadata.finalizers
+    ]
     yield from (finding for finding in found if finding.severity != "note")
     if recent := [finding.message for finding in found if finding.severity == "note"]:
         more = f"; so are {len(recent) - 1} more objects" if recent[1:] else ""

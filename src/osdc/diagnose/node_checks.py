@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from osdc.cluster import outages
-from osdc.cluster.snapshot import grouped
 from osdc.diagnose import containers
 from osdc.diagnose.case import Case
 from osdc.diagnose.taint_checks import STARTUP_SECONDS, named
@@ -11,7 +9,7 @@ from osdc.model import instances, names, wording
 from osdc.model.findings import Finding
 from osdc.model.kube import quantities, scheduling, times
 from osdc.model.kube.pods import Pod
-from osdc.model.kube.views import since
+from osdc.model.kube.views import grouped, since
 from osdc.modules.karpenter.settings import KarpenterSettings
 
 _OVERDUE_SECONDS = 5 * 60
@@ -57,7 +55,7 @@ def _how_it_hangs(case: Case, pod: Pod, leaving: bool) -> str:
         overdue = since(deadline, case.now)
         hung = overdue > _OVERDUE_SECONDS or (overdue and pod.metadata.finalizers and leaving)
         return f"should have ended {times.readable_duration(overdue)} ago" if hung else ""
-    if not pod.protected:
+    if not pod.do_not_disrupt(case.now):
         return ""
     runner = case.snapshot.runner_pods.get(pod.runner)
     if pod.runner and (not runner or runner.finished) and (leaving or age > _OVERDUE_SECONDS):
@@ -75,21 +73,21 @@ def _how_it_hangs(case: Case, pod: Pod, leaving: bool) -> str:
 
 def held_by_pods(case: Case) -> Iterator[Finding]:
     snapshot = case.snapshot
-    claimed = {c.status.node_name for c in snapshot.claims if c.metadata.deletion_timestamp}
+    claimed = {c.status.node_name for c in snapshot.claims if c.deleting}
     waiting = []
     for node in snapshot.nodes:
         pods = snapshot.pods_on(node.name)
         leaving = node.leaving or node.name in claimed
         hung = [(pod, how) for pod in pods if (how := _how_it_hangs(case, pod, leaving))]
         for pod, how in hung if node.pool or leaving else ():
-            force = " --force --grace-period=0" if pod.metadata.deletion_timestamp else ""
+            force = " --force --grace-period=0" if pod.deleting else ""
             yield Finding(
                 "node-held-by-hung-pod",
                 "warning",
                 f"the node {node.name} cannot leave: the pod {snapshot.describe(pod)} {how}",
-                f"if it is dead: kubectl -n {pod.metadata.namespace} delete pod {pod.name}{force}",
+                f"if it is dead: kubectl -n {pod.namespace} delete pod {pod.name}{force}",
             )
-        if leaving and not hung and any(pod.protected for pod in pods):
+        if leaving and not hung and any(pod.do_not_disrupt(case.now) for pod in pods):
             waiting.append(node.name)
     if waiting:
         message = f"running jobs hold {named('node', waiting)}, to be removed when they end"
@@ -108,17 +106,12 @@ def daemon_pods(case: Case) -> Iterator[Finding]:
     unplaced = [
         pod
         for pod in case.snapshot.pods
-        if not pod.spec.node_name
+        if pod.refusal
         and pod.metadata.owner("DaemonSet")
-        and pod.status.condition("PodScheduled").status == "False"
-        # With a nominated node, the scheduler is already evicting others for it.
-        and not pod.status.nominated_node_name
         and (node := nodes.get(_meant_node(pod)))
         and not node.leaving
     ]
-    by_owner = grouped(
-        unplaced, lambda p: f"{p.metadata.namespace}/{p.metadata.owner('DaemonSet')}"
-    )
+    by_owner = grouped(unplaced, lambda p: f"{p.namespace}/{p.metadata.owner('DaemonSet')}")
     for owner, pods in by_owner.items():
         node_name = _meant_node(pods[0])
         used = case.snapshot.used(node_name)
@@ -129,7 +122,7 @@ def daemon_pods(case: Case) -> Iterator[Finding]:
             "warning",
             f"the DaemonSet {owner} has no pod on {named('node', [*map(_meant_node, pods)])}; "
             f"on {node_name}, {said}",
-            "lower its requests or raise its priority; new nodes make room for it from the start: "
+            "lower its requests or raise its priority; new nodes allow for it from the start: "
             f"osdc taint-nodes {case.id}",
         )
 
@@ -138,17 +131,12 @@ def service_pods(case: Case) -> Iterator[Finding]:
     """Find the pods of Harbor, the caches and the like that crash, or have long had no node."""
     down: dict[str, list[tuple[Pod, str]]] = {}
     for pod in case.snapshot.pods:
-        if (
-            not pod.workload
-            or pod.is_placeholder
-            or pod.finished
-            or pod.metadata.deletion_timestamp
-        ):
+        if not pod.workload or pod.is_placeholder or not pod.active:
             continue
-        fault, unplaced = containers.fault(pod), outages.unplaced(pod)
+        fault, unplaced = containers.fault(pod), pod.refusal
         if fault or (unplaced and pod.metadata.age(case.now) > STARTUP_SECONDS):
             cause = fault.message if fault else f"no node takes the pod {pod.name} ({unplaced})"
-            down.setdefault(f"{pod.metadata.namespace}/{pod.workload}", []).append((pod, cause))
+            down.setdefault(f"{pod.namespace}/{pod.workload}", []).append((pod, cause))
     for workload, found in down.items():
         pod, cause = found[0]
         message = f"{workload} lacks {wording.count(len(found), 'replica')}: {cause}"

@@ -8,11 +8,9 @@ from osdc.cluster.inventory import Inventory
 from osdc.diagnose.case import Case
 from osdc.diff import live
 from osdc.model import names, wording
-from osdc.model.arc import scale_sets
 from osdc.model.findings import Finding
 from osdc.model.kube import times
-from osdc.model.kube.manifests import by_name
-from osdc.model.kube.views import since
+from osdc.model.kube.views import Named, since
 from osdc.modules.actions import HelmRelease
 from osdc.modules.arc_runners import placeholders
 
@@ -50,7 +48,10 @@ def unowned(case: Case) -> Iterator[Finding]:
         (kinds.NODE_CLASS, snapshot.node_classes),
         (kinds.SCALE_SET, snapshot.scale_sets),
     ):
-        for key in (ownership.key_of(kind, one["metadata"]) for one in found):
+        for key in (
+            ownership.key_of(kind, one if isinstance(one, Named) else one["metadata"])
+            for one in found
+        ):
             if key not in bundle.origins and key not in explained:
                 where = f"-n {key.namespace} " if key.namespace else ""
                 fix = f"define it, or kubectl {where}delete {kind.plural} {key.name}"
@@ -58,10 +59,10 @@ def unowned(case: Case) -> Iterator[Finding]:
 
 
 def _left_by_drain(case: Case) -> set[tuple[str, str, str, str]]:
-    """Return the kind, name, field and value of all that a drain sets on the closed scale sets."""
+    """Return the kind, name, field and value of all that a drain has set."""
     left: set[tuple[str, str, str, str]] = set()
-    for name, scale_set in by_name(case.snapshot.scale_sets).items():
-        if scale_sets.live_cap(scale_set) == 0 and name in case.defined:
+    for name, scale_set in case.snapshot.scale_sets_by_name.items():
+        if scale_set.cap == 0 and name in case.defined:
             left.add((kinds.SCALE_SET.name, name, "spec.maxRunners", "0"))
             for held in placeholders.deployment_names(case.defined[name]):
                 left.add((kinds.DEPLOYMENT.name, held, "spec.replicas", "0"))

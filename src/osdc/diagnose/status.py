@@ -6,16 +6,15 @@ from typing import NamedTuple
 
 from osdc.agents.compactor import scope, settings
 from osdc.clients.kube import kinds
-from osdc.cluster.snapshot import Snapshot, grouped
+from osdc.cluster.snapshot import Snapshot
 from osdc.cluster.target import Target
-from osdc.diagnose import job_path
 from osdc.model import instances, names
-from osdc.model.arc import scale_sets as arc_scale_sets
+from osdc.model.arc.scale_sets import ScaleSet
 from osdc.model.kube import resources
-from osdc.model.kube.manifests import Manifest, by_name
 from osdc.model.kube.nodes import Node
 from osdc.model.kube.pods import Pod
-from osdc.model.kube.resources import Resources
+from osdc.model.kube.views import grouped
+from osdc.model.kube.workloads import Workload
 
 _BASE_FLEET = "base"
 
@@ -27,10 +26,7 @@ class RunnerRow(NamedTuple):
     """Jobs that the cluster has taken and not started. GitHub keeps those beyond the cap."""
     cap: int | None
     longest_wait_seconds: int
-
-    @property
-    def at_cap(self) -> bool:
-        return self.cap is not None and self.running + self.waiting >= self.cap
+    at_cap: bool
 
 
 class FleetRow(NamedTuple):
@@ -56,7 +52,10 @@ class Overview(NamedTuple):
 
     def to_json(self) -> dict[str, object]:
         return {
-            "runners": [row._asdict() for row in self.runners],
+            "runners": [
+                {key: value for key, value in row._asdict().items() if key != "at_cap"}
+                for row in self.runners
+            ],
             "fleets": [row._asdict() for row in self.fleets],
             "usd_per_hour": self.usd_per_hour,
         }
@@ -67,13 +66,13 @@ def read(target: Target) -> Overview:
         target.client, Snapshot.pods, Snapshot.nodes, Snapshot.scale_sets, Snapshot.runners
     )
     compactor = target.client.get(kinds.DEPLOYMENT, scope.NAME, scope.NAMESPACE)
-    closings = {names.REFRESH_TAINT, names.COMPACTOR_TAINT, settings.deployed_taint_key(compactor)}
-    scale_sets = sorted(by_name(snapshot.scale_sets).items())
-    fleets = sorted(grouped(snapshot.nodes, _fleet_of).items())
-    rows = [_runner_row(snapshot, name, scale_set) for name, scale_set in scale_sets]
+    deployed = settings.deployed_taint_key(Workload.of(compactor) if compactor else None)
+    taints = {names.REFRESH_TAINT, names.COMPACTOR_TAINT, deployed}
+    fleets = sorted(grouped(snapshot.nodes, lambda node: node.fleet or _BASE_FLEET).items())
+    rows = [runner_row(snapshot, found) for _, found in sorted(snapshot.scale_sets_by_name.items())]
     return Overview(
         _with_queue(target, rows),
-        [_fleet_row(snapshot, name, nodes, closings) for name, nodes in fleets],
+        [_fleet_row(snapshot, name, nodes, taints) for name, nodes in fleets],
     )
 
 
@@ -89,12 +88,8 @@ def _with_queue(target: Target, rows: list[RunnerRow]) -> list[RunnerRow]:
     ]
 
 
-def _fleet_of(node: Node) -> str:
-    return node.metadata.labels.get(names.FLEET) or node.pool or _BASE_FLEET
-
-
-def _runner_row(snapshot: Snapshot, name: str, scale_set: Manifest) -> RunnerRow:
-    needs_job_pod = bool(job_path.hook_config_map(scale_set))
+def runner_row(snapshot: Snapshot, scale_set: ScaleSet) -> RunnerRow:
+    name, needs_job_pod = scale_set.name, bool(scale_set.hook_config_map)
 
     def started(pod: Pod) -> bool:
         doing_the_work = snapshot.job_pods.get(pod.name, ()) if needs_job_pod else (pod,)
@@ -108,17 +103,17 @@ def _runner_row(snapshot: Snapshot, name: str, scale_set: Manifest) -> RunnerRow
         for runner in snapshot.runners_of(name)
         if not runner.finished and runner.name not in snapshot.runner_pods
     ]
-    cap = arc_scale_sets.live_cap(scale_set)
-    return RunnerRow(name, running, len(waits), cap, int(max(waits, default=0)))
+    at_cap = scale_set.at_cap(snapshot.counted_against_cap(name))
+    return RunnerRow(name, running, len(waits), scale_set.cap, int(max(waits, default=0)), at_cap)
 
 
-def _takes_no_pod(node: Node, closings: set[str]) -> bool:
-    closed = node.spec.unschedulable or any(map(node.taint, closings))
-    return closed or node.leaving or not node.ready
+def _takes_no_pod(node: Node, taints: set[str]) -> bool:
+    tainted = node.spec.unschedulable or any(map(node.taint, taints))
+    return tainted or node.leaving or not node.ready
 
 
-def _fleet_row(snapshot: Snapshot, name: str, nodes: list[Node], closings: set[str]) -> FleetRow:
-    room = resources.total(Resources.parse(node.status.allocatable) for node in nodes)
+def _fleet_row(snapshot: Snapshot, name: str, nodes: list[Node], taints: set[str]) -> FleetRow:
+    allocatable = resources.total(node.allocatable for node in nodes)
     used = resources.total(snapshot.used(node.name) for node in nodes)
     prices, types = instances.list_prices(), Counter(node.instance_type for node in nodes)
 
@@ -128,10 +123,10 @@ def _fleet_row(snapshot: Snapshot, name: str, nodes: list[Node], closings: set[s
     return FleetRow(
         name,
         len(nodes),
-        sum(_takes_no_pod(node, closings) for node in nodes),
-        share(used.cpu, room.cpu),
-        share(used.memory, room.memory),
-        share(used.gpu, room.gpu) if room.gpu else None,
+        sum(_takes_no_pod(node, taints) for node in nodes),
+        share(used.cpu, allocatable.cpu),
+        share(used.memory, allocatable.memory),
+        share(used.gpu, allocatable.gpu) if allocatable.gpu else None,
         round(sum(prices.get(kind, 0) * count for kind, count in types.items()), 4),
         sum(count for kind, count in types.items() if kind not in prices),
     )

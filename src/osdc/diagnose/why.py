@@ -12,8 +12,8 @@ from osdc.diagnose import job_path
 from osdc.diagnose.case import Case, guarded
 from osdc.diagnose.placement import Step
 from osdc.model import names, wording
+from osdc.model.arc.scale_sets import ScaleSet
 from osdc.model.findings import SEVERITIES, Finding
-from osdc.model.kube.manifests import Manifest, being_deleted, by_name, dig
 from osdc.model.kube.pods import Pod
 
 LISTINGS = (
@@ -74,13 +74,11 @@ def _gravity(finding: Finding) -> int:
 
 def _aliases(case: Case) -> dict[str, str]:
     """Return the scale set behind each name that a runner goes by."""
-    aliases = {}
-    for name, scale_set in by_name(case.snapshot.scale_sets).items():
-        aliases[job_path.hook_config_map(scale_set).removeprefix("arc-runner-hook-") or name] = name
+    aliases = {found.definition: found.name for found in case.snapshot.scale_sets}
     for name, defined in case.defined.items():
         aliases |= dict.fromkeys((defined.runner.name, defined.label, name), name)
-    for name, scale_set in by_name(case.snapshot.scale_sets).items():
-        aliases |= {dig(scale_set, "spec", "runnerScaleSetName", default=name): name, name: name}
+    for found in case.snapshot.scale_sets:
+        aliases |= dict.fromkeys((found.label, found.name), found.name)
     return aliases
 
 
@@ -90,7 +88,7 @@ def _stages(case: Case, subject: str) -> _Stages:
         return _of_scale_set(case, aliases[subject])
     wanted = subject.removeprefix("pod/")
     pods = [pod for pod in case.snapshot.pods if wanted in (pod.name, pod.metadata.path)]
-    pods.sort(key=lambda pod: pod.metadata.namespace != names.RUNNER_NAMESPACE)
+    pods.sort(key=lambda pod: pod.namespace != names.RUNNER_NAMESPACE)
     if pods:
         return _of_pod(case, pods[0])
     unknown = Finding(
@@ -103,8 +101,8 @@ def _stages(case: Case, subject: str) -> _Stages:
 
 
 def _of_scale_set(case: Case, name: str) -> _Stages:
-    scale_set = by_name(case.snapshot.scale_sets).get(name)
-    if scale_set is None or being_deleted(scale_set):
+    scale_set = case.snapshot.scale_sets_by_name.get(name)
+    if scale_set is None or scale_set.deleting:
         defined = case.defined.get(name)
         state = "is being deleted" if scale_set else "is defined, but missing from the cluster"
         missing = Finding(
@@ -116,19 +114,18 @@ def _of_scale_set(case: Case, name: str) -> _Stages:
         )
         return {"scale set": lambda: [missing]}
     return {
-        "scale set": lambda: _identity(case, name, scale_set),
-        "cap": lambda: job_path.cap(case, name, scale_set),
+        "scale set": lambda: _identity(case, scale_set),
+        "cap": lambda: job_path.cap(case, scale_set),
         "listener": lambda: _listener(case, name),
-        "runner pod": lambda: job_path.runner_stage(case, name, scale_set),
-        "job pod": lambda: job_path.job_stage(case, name, scale_set),
+        "runner pod": lambda: job_path.runner_stage(case, scale_set),
+        "job pod": lambda: job_path.job_stage(case, scale_set),
     }
 
 
-def _identity(case: Case, name: str, scale_set: Manifest) -> Iterator[Step]:
-    spec = scale_set["spec"]
-    label, group = spec.get("runnerScaleSetName", name), spec.get("runnerGroup", "default")
-    yield f"runs-on: {label}, in the group {group} of {spec.get('githubConfigUrl')}"
-    defined = case.defined.get(name)
+def _identity(case: Case, scale_set: ScaleSet) -> Iterator[Step]:
+    label, group = scale_set.label, scale_set.group
+    yield f"runs-on: {label}, in the group {group} of {scale_set.spec.github_config_url}"
+    defined = case.defined.get(scale_set.name)
     if defined and (label, group.lower()) != (defined.label, defined.group.lower()):
         message = (
             f"GitHub knows the scale set as {label} in the group {group}, "
@@ -137,12 +134,12 @@ def _identity(case: Case, name: str, scale_set: Manifest) -> Iterator[Step]:
         fix = case.redeploy(defined.module)
         yield Finding("live-drift", "warning", message, fix, defined.runner.origin("name"))
     yield from job_path.credential(case, scale_set)
-    yield from job_path.failed_runners(case, name, scale_set)
+    yield from job_path.failed_runners(case, scale_set)
 
 
 def _listener(case: Case, name: str) -> Iterator[Step]:
     yield "running, with the scale set's id"
-    yield from (drift.finding(case.id) for drift in arc_faults.detect(case.snapshot, name))
+    yield from (fault.finding(case.id) for fault in arc_faults.detect(case.snapshot, name))
 
 
 def _of_pod(case: Case, pod: Pod) -> _Stages:

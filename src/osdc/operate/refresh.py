@@ -2,8 +2,6 @@
 
 import time
 
-import msgspec
-
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError
@@ -14,7 +12,6 @@ from osdc.model.kube.manifests import Manifest
 from osdc.model.kube.nodes import Node
 from osdc.model.kube.pods import Pod
 from osdc.model.kube.taints import Taint
-from osdc.modules.arc_runners import placeholders
 from osdc.operate.outcome import Done, Outcome
 
 _ATTEMPTS = 5
@@ -22,8 +19,7 @@ _ATTEMPTS = 5
 _NODE_CHANGED = {404, 409, 422}
 
 
-def close_nodes(target: Target, *, dry_run: bool = False) -> Outcome:
-    """Taint every runner node."""
+def taint_runner_nodes(target: Target, *, dry_run: bool = False) -> Outcome:
     selector = f"{names.WORKLOAD_TYPE}={names.RUNNER_WORKLOAD}"
     nodes = target.client.list_as(Node, kinds.NODE, labels=selector)
     return _set_on_all(target.client, nodes, tainted=True, dry_run=dry_run)
@@ -31,23 +27,21 @@ def close_nodes(target: Target, *, dry_run: bool = False) -> Outcome:
 
 def taint_nodes(target: Target, *, dry_run: bool = False) -> Outcome:
     """Taint every runner node, and move the warm capacity off them."""
-    outcome = close_nodes(target, dry_run=dry_run)
-    closed = {result.name for result in outcome.results if result.state != "failed"}
+    outcome = taint_runner_nodes(target, dry_run=dry_run)
+    tainted = {result.name for result in outcome.results if result.state != "failed"}
 
     # A placeholder never ends, so it would pin its node. Its Deployment makes another elsewhere.
     def move(pod: Pod) -> Done:
         if not dry_run:
-            target.client.delete(kinds.POD, pod.name, pod.metadata.namespace)
+            target.client.delete(kinds.POD, pod.name, pod.namespace)
         return "changed", f"move this placeholder off {pod.spec.node_name}"
 
     try:
-        warm = target.client.list_as(Pod, kinds.POD, labels=placeholders.LABEL)
+        pods = target.client.list_as(Pod, kinds.POD, names.RUNNER_NAMESPACE)
     except KubeError as error:
         outcome.add("Pod", "*", "failed", f"cannot look for placeholders: {error}")
     else:
-        pinning = [
-            p for p in warm if p.spec.node_name in closed and not p.metadata.deletion_timestamp
-        ]
+        pinning = [p for p in pods if p.is_placeholder and p.active and p.spec.node_name in tainted]
         outcome.each("Pod", ((pod.name, pod) for pod in pinning), move)
     return outcome
 
@@ -58,7 +52,7 @@ def untaint_nodes(target: Target, *, dry_run: bool = False) -> Outcome:
         node
         for node in target.client.list_as(Node, kinds.NODE)
         if node.taint(names.REFRESH_TAINT)
-        or node.metadata.labels.get(names.WORKLOAD_TYPE) == names.RUNNER_WORKLOAD
+        or node.labels.get(names.WORKLOAD_TYPE) == names.RUNNER_WORKLOAD
     ]
     return _set_on_all(target.client, nodes, tainted=False, dry_run=dry_run)
 
@@ -88,7 +82,7 @@ def set_taint(client: KubeClient, node: Node, *, tainted: bool, dry_run: bool = 
         fresh = client.get(kinds.NODE, node.name)
         if fresh is None:
             return "unchanged", "the node is gone"
-        node = msgspec.convert(fresh, Node)
+        node = Node.of(fresh)
         attempt += 1
     return "unchanged", "already tainted" if tainted else "not tainted"
 

@@ -1,25 +1,23 @@
-"""Stop scale sets from taking jobs, wait for the running ones, and open them again."""
+"""Stop scale sets from taking jobs, wait for the running ones, and resume them."""
 
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from osdc.clients import waiting
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError
-from osdc.cluster import outages
 from osdc.cluster.snapshot import Listing, Snapshot
 from osdc.cluster.target import Target
 from osdc.config.project import Project
 from osdc.model import names, progress, wording
 from osdc.model.arc import chart
-from osdc.model.arc.scale_sets import cap_text, live_cap
+from osdc.model.arc.scale_sets import ScaleSet, cap_text
 from osdc.model.kube import times
-from osdc.model.kube.manifests import Manifest, by_name, dig
 from osdc.model.kube.pods import Pod
+from osdc.model.kube.workloads import Workload
 from osdc.modules.arc_runners import resolve
-from osdc.modules.arc_runners.resolve import ScaleSet
 from osdc.operate import refresh, warm
 from osdc.operate.outcome import Done, Outcome
 
@@ -29,21 +27,20 @@ _REPORT_SECONDS = 30
 _FOR_GOOD = {401, 403}
 
 
-def _scale_sets(client: KubeClient) -> dict[str, Manifest]:
-    return by_name(client.list_objects(kinds.SCALE_SET, names.RUNNER_NAMESPACE))
+def _scale_sets(client: KubeClient) -> dict[str, ScaleSet]:
+    return {s.name: s for s in client.list_as(ScaleSet, kinds.SCALE_SET, names.RUNNER_NAMESPACE)}
 
 
-def _set_cap(client: KubeClient, scale_set: Manifest, cap: int | None, dry_run: bool) -> Done:
-    was = dig(scale_set, "spec", "maxRunners")
+def _set_cap(client: KubeClient, scale_set: ScaleSet, cap: int | None, dry_run: bool) -> Done:
+    was = scale_set.spec.max_runners
     if was == cap:
         return "unchanged", f"the cap is {cap_text(cap)}"
     spec = {"maxRunners": cap}
-    if cap is not None and dig(scale_set, "spec", "minRunners", default=0) > cap:
+    if cap is not None and scale_set.spec.min_runners > cap:
         # A listener whose minimum is above its maximum does not start.
         spec["minRunners"] = cap
     if not dry_run:
-        name = scale_set["metadata"]["name"]
-        client.patch(kinds.SCALE_SET, name, {"spec": spec}, names.RUNNER_NAMESPACE)
+        client.patch(kinds.SCALE_SET, scale_set.name, {"spec": spec}, names.RUNNER_NAMESPACE)
     return "changed", f"cap {cap_text(was)} -> {cap_text(cap)}"
 
 
@@ -56,14 +53,16 @@ def drain(target: Target, *, timeout: float, taint: bool = True, dry_run: bool =
         _scale_sets(client).items(),
         lambda scale_set: _set_cap(client, scale_set, 0, dry_run),
     )
-    all_closed = not outcome.failures
+    all_capped = not outcome.failures
     outcome.include(kinds.DEPLOYMENT.name, lambda: warm.release(client, dry_run=dry_run))
     if taint:
-        outcome.include(kinds.NODE.name, lambda: refresh.close_nodes(target, dry_run=dry_run))
+        outcome.include(
+            kinds.NODE.name, lambda: refresh.taint_runner_nodes(target, dry_run=dry_run)
+        )
     if dry_run:
         for left in _remaining(client).runners:
             outcome.add("Runner", left[0], "waiting", left[1])
-    elif all_closed:
+    elif all_capped:
         progress.say(
             f"Every cap is 0 until `osdc resume-runners {target.cluster_id}` or a deploy; "
             "Ctrl-C ends only the wait"
@@ -77,19 +76,14 @@ class _Remaining(NamedTuple):
 
     runners: list[tuple[str, str]]
     open_listeners: list[str]
-    reopened: list[str]
+    resumed: list[str]
 
 
 def _remaining(client: KubeClient) -> _Remaining:
-    # Listeners first: once they are closed, the runners read afterwards are all there will be.
+    # Listeners first: once their caps are 0, the runners read afterwards are all there will be.
     first = Snapshot(client, Snapshot.scale_sets, Snapshot.listeners)
-    caps = {name: live_cap(found) for name, found in by_name(first.scale_sets).items()}
-    listeners = [
-        listener["metadata"]["name"]
-        for listener in first.listeners
-        if dig(listener, "spec", "maxRunners")
-        and dig(listener, "spec", "autoscalingRunnerSetNamespace") == names.RUNNER_NAMESPACE
-    ]
+    ours = first.listeners_by_scale_set.values()
+    listeners = [listener.name for own in ours for listener in own if listener.spec.max_runners]
     then = Snapshot(client, Snapshot.runners, _RUNNER_PODS)
     pods = [pod for pod in then.start(_RUNNER_PODS).result() if pod.is_runner and not pod.finished]
     jobs = {runner.name: runner.job for runner in then.runners}
@@ -98,43 +92,47 @@ def _remaining(client: KubeClient) -> _Remaining:
         age = times.readable_duration(pod.metadata.age(then.now))
         job = f": {jobs[pod.name]}" if jobs.get(pod.name) else ""
         runners[pod.name] = f"{pod.status.phase}, {age} old{job}"
-    return _Remaining(sorted(runners.items()), listeners, [n for n in caps if caps[n] != 0])
+    return _Remaining(
+        sorted(runners.items()), listeners, [s.name for s in first.scale_sets if s.cap != 0]
+    )
 
 
 def _wait_until_empty(client: KubeClient, timeout: float, outcome: Outcome) -> None:
-    started = time.monotonic()
     next_report = 0.0
-    while True:
-        waited = time.monotonic() - started
+    left: _Remaining | KubeError
+    for waited in waiting.rounds(timeout, every=waiting.growing(0.5, _LONGEST_POLL_SECONDS, 1.1)):
         try:
             left = _remaining(client)
         except KubeError as error:
-            if error.status in _FOR_GOOD or waited >= timeout:
-                outcome.add("Runner", "*", "failed", f"cannot tell whether jobs remain: {error}")
-                return
+            left = error
+            if error.status in _FOR_GOOD:
+                break
             progress.warn(f"{error}; trying again")
-        else:
-            if not any(left):
-                progress.say("Drained: no scale set takes jobs, and no runner is left")
-                return
-            if left.reopened or waited >= timeout:
-                _report_remaining(left, outcome)
-                return
-            if waited >= next_report:
-                next_report = waited + _REPORT_SECONDS
-                progress.say(
-                    f"waiting for {wording.count(len(left.runners), 'runner')} and "
-                    f"{wording.count(len(left.open_listeners), 'open listener')}, "
-                    f"for up to {times.readable_duration(timeout - waited)} more"
-                )
-                _warn_if_arc_is_down(client)
-        time.sleep(min(0.5 + waited / 10, _LONGEST_POLL_SECONDS, timeout - waited))
+            continue
+        if not any(left):
+            progress.say("Drained: no scale set takes jobs, and no runner is left")
+            return
+        if left.resumed:
+            break
+        if next_report <= waited < timeout:
+            next_report = waited + _REPORT_SECONDS
+            progress.say(
+                f"waiting for {wording.count(len(left.runners), 'runner')} and "
+                f"{wording.count(len(left.open_listeners), 'open listener')}, "
+                f"for up to {times.readable_duration(timeout - waited)} more"
+            )
+            _warn_if_arc_is_down(client)
+    if isinstance(left, KubeError):
+        outcome.add("Runner", "*", "failed", f"cannot tell whether jobs remain: {left}")
+    else:
+        _report_remaining(left, outcome)
 
 
 def _warn_if_arc_is_down(client: KubeClient) -> None:
     # Only a hint: the wait itself decides whether the drain has worked.
     with suppress(KubeError):
-        if not outages.serves(client.get(kinds.DEPLOYMENT, chart.CONTROLLER, names.ARC_NAMESPACE)):
+        found = client.get(kinds.DEPLOYMENT, chart.CONTROLLER, names.ARC_NAMESPACE)
+        if not (found and Workload.of(found).serves):
             progress.warn(
                 "ARC's controller is down, and the drain cannot finish until it is back; "
                 "`osdc heal-arc-check` says why"
@@ -142,10 +140,10 @@ def _warn_if_arc_is_down(client: KubeClient) -> None:
 
 
 def _report_remaining(left: _Remaining, outcome: Outcome) -> None:
-    for name in left.reopened:
+    for name in left.resumed:
         detail = "was opened during the drain, by a deploy or a resume; drain again"
         outcome.add(kinds.SCALE_SET.name, name, "failed", detail)
-    if left.reopened:
+    if left.resumed:
         return
     for name in left.open_listeners:
         detail = "still takes jobs: ARC has not given it the cap of 0; see `osdc heal-arc-check`"
@@ -154,7 +152,7 @@ def _report_remaining(left: _Remaining, outcome: Outcome) -> None:
         outcome.add("Runner", name, "failed", f"still there when time ran out ({state})")
 
 
-def configured(project: Project, cluster_id: str) -> list[ScaleSet]:
+def configured(project: Project, cluster_id: str) -> list[resolve.ScaleSet]:
     """Return what a deploy would set. A project with errors has no caps to be trusted."""
     return resolve.scale_sets(project, project.cluster(cluster_id))
 
@@ -167,20 +165,24 @@ def scale_set_name(project: Project, cluster_id: str, runner: str) -> str:
 
 
 def resume(
-    target: Target, wanted: Sequence[ScaleSet], *, untaint: bool = True, dry_run: bool = False
+    target: Target,
+    wanted: Sequence[resolve.ScaleSet],
+    *,
+    untaint: bool = True,
+    dry_run: bool = False,
 ) -> Outcome:
     """Give each live scale set its configured cap and warm capacity."""
     caps = {scale_set.name: scale_set.max_runners for scale_set in wanted}
     live = _scale_sets(target.client)
 
-    def reopen(name: str) -> Done:
+    def restore(name: str) -> Done:
         if name not in caps:
-            cap = cap_text(live_cap(live[name]))
+            cap = cap_text(live[name].cap)
             return "failed", f"no definition gives its cap, which stays at {cap}"
         return _set_cap(target.client, live[name], caps[name], dry_run)
 
     outcome = Outcome()
-    outcome.each(kinds.SCALE_SET.name, ((name, name) for name in live), reopen)
+    outcome.each(kinds.SCALE_SET.name, ((name, name) for name in live), restore)
     if absent := sorted(set(caps) - set(live)):
         progress.warn(
             f"defined, but not deployed: {wording.listing(absent)}; "
@@ -188,7 +190,7 @@ def resume(
         )
     if untaint:
         outcome.include(kinds.NODE.name, lambda: refresh.untaint_nodes(target, dry_run=dry_run))
-    # Last, so that the placeholders find the reopened nodes.
+    # Last, so that the placeholders find the untainted nodes.
     outcome.include(
         kinds.DEPLOYMENT.name, lambda: warm.restore(target.client, wanted, dry_run=dry_run)
     )

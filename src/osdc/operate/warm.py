@@ -7,6 +7,7 @@ from osdc.clients.kube.client import KubeClient
 from osdc.cluster.snapshot import Listing
 from osdc.model import names
 from osdc.model.kube.manifests import Manifest, by_name, dig
+from osdc.model.kube.workloads import Workload
 from osdc.model.names import PAUSED_AT
 from osdc.modules.arc_runners import placeholders
 from osdc.modules.arc_runners.resolve import ScaleSet
@@ -23,16 +24,15 @@ def release(client: KubeClient, *, dry_run: bool = False) -> Outcome:
 def restore(
     client: KubeClient, scale_sets: Iterable[ScaleSet], *, dry_run: bool = False
 ) -> Outcome:
-    """Keep the room that these scale sets ask for, and no other."""
+    """Keep the warm capacity that these scale sets ask for, and no other."""
     wanted = {name: s.warm for s in scale_sets for name in placeholders.deployment_names(s)}
     return _settle(client, wanted, dry_run)
 
 
 def _settle(client: KubeClient, wanted: Mapping[str, int], dry_run: bool) -> Outcome:
     outcome = Outcome()
-    live = by_name(
-        client.list_objects(kinds.DEPLOYMENT, names.RUNNER_NAMESPACE, labels=placeholders.LABEL)
-    )
+    deployments = client.list_as(Workload, kinds.DEPLOYMENT, names.RUNNER_NAMESPACE)
+    live = {found.name: found for found in deployments if names.PLACEHOLDER in found.labels}
     if not live:
         return outcome
     schedules = {name: s for name, s in by_name(_SCHEDULES.read(client)).items() if name in live}
@@ -49,8 +49,8 @@ def _settle(client: KubeClient, wanted: Mapping[str, int], dry_run: bool) -> Out
             client.apply(_paused(schedule))
         return "changed", f"{'resume' if name in wanted else 'pause'} the warm schedule"
 
-    def scale(deployment: Manifest) -> Done:
-        name, was = deployment["metadata"]["name"], deployment["spec"]["replicas"]
+    def scale(deployment: Workload) -> Done:
+        name, was = deployment.name, deployment.spec.replicas
         count = wanted.get(name, 0)
         # Above the minimum, a running schedule has the say.
         if was == count or (was > count and name in wanted and name in schedules):

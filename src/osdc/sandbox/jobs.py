@@ -14,6 +14,7 @@ from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KindMissing
 from osdc.clients.kube.mirror import Mirror
 from osdc.model import names, wording
+from osdc.model.arc.scale_sets import ScaleSet
 from osdc.model.errors import OsdcError
 from osdc.model.kube.manifests import Manifest, dig
 from osdc.modules import objects
@@ -87,19 +88,9 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
             raise OsdcError(f"the ConfigMap {where} is not a job ({error}); delete it") from error
 
 
-def _spellings(scale_set: Manifest) -> set[str]:
-    """Return a scale set's names, and that of its definition, which its ConfigMap bears."""
-    volumes = dig(scale_set, "spec", "template", "spec", "volumes", default=())
-    mounted = (dig(volume, "configMap", "name", default="") for volume in volumes)
-    return {
-        scale_set["metadata"]["name"],
-        *(name.removeprefix("arc-runner-hook-") for name in mounted if name),
-    }
-
-
-def _scale_sets(client: KubeClient) -> list[Manifest]:
+def _scale_sets(client: KubeClient) -> list[ScaleSet]:
     try:
-        deployed = client.list_objects(kinds.SCALE_SET, names.RUNNER_NAMESPACE)
+        deployed = client.list_as(ScaleSet, kinds.SCALE_SET, names.RUNNER_NAMESPACE)
     except KindMissing:
         deployed = []
     if not deployed:
@@ -109,14 +100,13 @@ def _scale_sets(client: KubeClient) -> list[Manifest]:
 
 def labels(client: KubeClient) -> dict[str, str]:
     """Return the deployed scale sets by their `runs-on` label, whose case GitHub ignores."""
-    named = ((s["spec"], s["metadata"]["name"]) for s in _scale_sets(client))
-    return {spec.get("runnerScaleSetName", name).lower(): name for spec, name in named}
+    return {found.label.lower(): found.name for found in _scale_sets(client)}
 
 
 def resolve(client: KubeClient, runners: Iterable[str]) -> list[str]:
     """Return the deployed scale set for each name of a definition or of a scale set."""
-    known = {name: s["metadata"]["name"] for s in _scale_sets(client) for name in _spellings(s)}
-    known |= {name: name for name in known.values()}
+    deployed = _scale_sets(client)
+    known = {s.definition: s.name for s in deployed} | {s.name: s.name for s in deployed}
     found = []
     for runner in runners:
         dashed = runner.replace("_", "-")

@@ -122,7 +122,7 @@ def test_our_own_write_shows_at_once_and_an_older_echo_does_not_undo_it(compacte
     cache, writer = cache_of(compacted), NodeWriter(compacted.client, QUICK, scope.DEPLOYED)
     cache.note_write(writer.write("close", cache.record("n")).node)
     cache._take_node(None, writer.read(created))
-    assert cache.snapshot(Memory()).nodes[0].closed
+    assert cache.snapshot(Memory()).nodes[0].tainted
 
 
 def test_a_node_that_is_deleted_or_replaced_in_mid_write_is_no_error(compacted):
@@ -202,7 +202,7 @@ def test_refused_writes_fail_the_cycle_and_the_clean_up(compacted, monkeypatch):
         trouble = store.why_not_cycling(compacted.client, time.time(), dry_run=False)
         assert trouble == f"{replica.identity} leads, but it has not yet completed a cycle"
     finally:
-        with pytest.raises(OsdcError, match=r"clean-up failed.*cannot reopen closed.*forbidden"):
+        with pytest.raises(OsdcError, match=r"clean-up failed.*cannot untaint closed.*forbidden"):
             replica.stop()
 
 
@@ -290,13 +290,13 @@ def test_the_account_can_touch_no_other_config_map_and_evict_nothing(compacted):
 
 def test_the_metrics_keep_their_names_and_labels():
     nodes = [
-        plans.node("held", 6, closed=True),
+        plans.node("held", 6, tainted=True),
         plans.node("gpu", 5, gpu=4, daemons=plans.pod(1, memory=9).requests),
         plans.node("young", cpu=64, age=1),
         *(plans.node(f"b{index}", fleet="b") for index in range(4)),
         *(plans.node(f"c{index}", fleet="c") for index in range(2)),
     ]
-    memory = Memory(burst_at={"c": plans.NOW}, closed_at={"held": plans.NOW})
+    memory = Memory(burst_at={"c": plans.NOW}, tainted_at={"held": plans.NOW})
     pending = [plans.waiting(plans.pod(1), age=60)]
     timers = {"taint_cooldown_seconds": 300, "fleet_cooldown_seconds": 900, "taint_rate": 0}
     metrics = Metrics(QUICK, lambda: True, lambda: nodes)

@@ -44,7 +44,7 @@ def fleets(draw, most=9):
                 free = free.minus(shape.requests)
                 pods.append(shape)
         age = draw(st.sampled_from([HOUR, HOUR, HOUR, 1, 99 * HOUR]))
-        nodes.append(node(f"n{index}", *pods, age=age, closed=draw(st.booleans()), **size))
+        nodes.append(node(f"n{index}", *pods, age=age, tainted=draw(st.booleans()), **size))
     return nodes
 
 
@@ -63,8 +63,8 @@ def can_hold(rooms, sizes):
 @given(fleets(), pending_pods, tunings)
 def test_the_open_nodes_can_always_hold_the_workload(nodes, pending, tuning):
     after = carried_out(nodes, planned(nodes, pending, **tuning))
-    moving = sorted((p.requests for n in after if n.closed for p in n.pods), reverse=True)
-    assert can_hold([n.free for n in after if not n.closed], moving)
+    moving = sorted((p.requests for n in after if n.tainted for p in n.pods), reverse=True)
+    assert can_hold([n.free for n in after if not n.tainted], moving)
 
 
 @settings(max_examples=200)
@@ -72,15 +72,15 @@ def test_the_open_nodes_can_always_hold_the_workload(nodes, pending, tuning):
 def test_the_surplus_rate_and_spare_rules_hold(nodes, pending, tuning):
     result = planned(nodes, pending, **tuning)
     after, (report,) = carried_out(nodes, result), result.fleets
-    assert sum(n.closed for n in after) == report.closed <= report.surplus
+    assert sum(n.tainted for n in after) == report.closed <= report.surplus
     assert report.surplus <= max(0, len(nodes) - tuning["min_nodes"])
     assert len(named(result, "close")) <= max(1, math.ceil(report.surplus * tuning["taint_rate"]))
-    assert not any(n.closed for n in after if n.reserved or n.created_at > NOW - 900)
+    assert not any(n.tainted for n in after if n.reserved or n.created_at > NOW - 900)
     required = max(
         tuning["spare_capacity_nodes"], math.ceil(len(nodes) * tuning["spare_capacity_ratio"])
     )
     light = [n for n in after if n.utilisation <= 0.4]
-    assert sum(not n.closed for n in light) >= min(required, len(light))
+    assert sum(not n.tainted for n in light) >= min(required, len(light))
     assert all(decision.reason for decision in result.decisions)
     assert len({(d.node, d.cause == "reservation") for d in result.decisions}) == len(
         result.decisions

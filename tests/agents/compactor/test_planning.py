@@ -80,14 +80,16 @@ def test_a_pod_that_fits_no_node_keeps_its_own_open_and_no_other():
 
 
 def test_without_a_surplus_every_node_reopens_at_once():
-    nodes = idle(3, closed=True)
-    memory = Memory(closed_at={n.name: NOW for n in nodes})
+    nodes = idle(3, tainted=True)
+    memory = Memory(tainted_at={n.name: NOW for n in nodes})
     result = planned(nodes, memory=memory, min_nodes=3, taint_cooldown_seconds=300)
     assert len(named(result, "reopen")) == 3
 
 
 def test_closed_nodes_beyond_the_surplus_reopen():
-    result = planned([node("a", closed=True), node("b", 1, closed=True), node("c", 2)], min_nodes=2)
+    result = planned(
+        [node("a", tainted=True), node("b", 1, tainted=True), node("c", 2)], min_nodes=2
+    )
     assert [(d.node, d.action) for d in result.decisions] == [("b", "reopen")]
 
 
@@ -108,7 +110,7 @@ def test_times_from_a_clock_that_ran_ahead_still_run_out():
 
 
 def test_young_and_reserved_nodes_are_never_closed_and_reopen_at_once():
-    nodes = [node("young", 1, age=60, closed=True), node("empty", closed=True), node("b", 1)]
+    nodes = [node("young", 1, age=60, tainted=True), node("empty", tainted=True), node("b", 1)]
     result = planned([*nodes, node("c", 2)], capacity_reservation_nodes=1)
     assert [(d.node, d.action) for d in result.decisions] == [
         ("empty", "reserve"),
@@ -140,8 +142,13 @@ def test_a_cycle_closes_only_its_share_of_the_surplus(rate, closings):
 
 
 def test_between_closings_nodes_still_reopen_but_not_to_make_way():
-    nodes = [node("young", age=1, closed=True), node("a"), node("b", 1, closed=True), node("c", 2)]
-    result = planned(nodes, may_close=False, min_nodes=3)
+    nodes = [
+        node("young", age=1, tainted=True),
+        node("a"),
+        node("b", 1, tainted=True),
+        node("c", 2),
+    ]
+    result = planned(nodes, may_taint=False, min_nodes=3)
     assert [(d.node, d.action) for d in result.decisions] == [("young", "reopen")]
 
 
@@ -177,9 +184,9 @@ def test_a_running_pod_that_matches_no_node_goes_by_its_size():
 
 
 def test_a_closed_node_that_is_needed_for_room_waits_out_its_cooldown_and_nothing_closes():
-    nodes = [node("closed", 6, closed=True), node("x", 7), node("young", cpu=64, age=1)]
+    nodes = [node("closed", 6, tainted=True), node("x", 7), node("young", cpu=64, age=1)]
     nodes.append(node("tiny", cpu=1))
-    memory = Memory(closed_at={"closed": NOW - 299})
+    memory = Memory(tainted_at={"closed": NOW - 299})
     held = planned(nodes, memory=memory, taint_cooldown_seconds=300)
     assert not held.decisions
     assert causes(held.kept)["closed"] == "taint-cooldown"
@@ -194,8 +201,8 @@ def test_the_spare_rule_keeps_the_larger_of_its_count_and_its_share():
 
 
 def test_a_fleet_short_of_spares_reopens_its_emptiest_nodes_despite_their_cooldown():
-    closed = [node(f"c{load}", load, closed=True) for load in (3, 1, 2)]
-    memory = Memory(closed_at={n.name: NOW for n in closed})
+    closed = [node(f"c{load}", load, tainted=True) for load in (3, 1, 2)]
+    memory = Memory(tainted_at={n.name: NOW for n in closed})
     nodes = [*closed, node("host", 30, cpu=64)]
     result = planned(nodes, memory=memory, spare_capacity_nodes=2, taint_cooldown_seconds=300)
     assert named(result, "reopen") == ["c1", "c2"]
@@ -210,7 +217,7 @@ def test_weakness_14_busy_nodes_close_although_no_node_is_lightly_used():
 
 
 def test_a_burst_reopens_the_busiest_nodes_that_it_needs_and_starts_the_cooldown():
-    nodes = [node("open", 9), *(node(f"c{load}", load, closed=True) for load in (1, 2, 3, 8))]
+    nodes = [node("open", 9), *(node(f"c{load}", load, tainted=True) for load in (1, 2, 3, 8))]
     snapshot = Snapshot(nodes, [waiting(pod(5), name=f"ci/{index}") for index in range(2)])
     result = planning.absorb(snapshot, EAGER, NOW)
     assert causes(result.decisions) == {"c3": "burst", "c2": "burst"}
@@ -219,16 +226,16 @@ def test_a_burst_reopens_the_busiest_nodes_that_it_needs_and_starts_the_cooldown
 
 
 def test_a_burst_that_never_packs_reopens_every_node_that_could_help():
-    full = node("full", 10, closed=True)
-    small = node("small", 8, closed=True)
-    nodes = [node("open", 8), full, small, node("c", closed=True)]
+    full = node("full", 10, tainted=True)
+    small = node("small", 8, tainted=True)
+    nodes = [node("open", 8), full, small, node("c", tainted=True)]
     pending = [waiting(pod(9)), waiting(pod(9)), waiting(pod(2))]
     result = planning.absorb(Snapshot(nodes, pending), EAGER, NOW)
     assert named(result, "reopen") == ["c", "small"]
 
 
 def test_weakness_13_a_pod_that_an_open_node_can_take_reopens_nothing():
-    nodes = [node("closed", closed=True), *idle(9)]
+    nodes = [node("closed", tainted=True), *idle(9)]
     result = planned(nodes, [waiting(pod(4))], min_nodes=9)
     assert (result.decisions, result.compatible_pending) == ([], 1)
 
@@ -254,7 +261,7 @@ def test_the_room_that_a_pending_pod_counts_on_is_not_closed():
     ],
 )
 def test_an_open_node_offers_room_while_it_starts_but_not_while_it_ails(taint, offers_room):
-    nodes = [node("open", taints=(taint,)), node("closed", closed=True)]
+    nodes = [node("open", taints=(taint,)), node("closed", tainted=True)]
     result = planning.absorb(Snapshot(nodes, [waiting(pod(4))]), EAGER, NOW)
     assert named(result, "reopen") == ([] if offers_room else ["closed"])
 
@@ -268,14 +275,14 @@ def test_an_open_node_offers_room_while_it_starts_but_not_while_it_ails(taint, o
     ],
 )
 def test_a_closed_node_reopens_despite_a_taint_that_passes_but_not_one_that_lasts(taint, reopens):
-    snapshot = Snapshot([node("closed", taints=(taint,), closed=True)], [waiting(pod(4))])
+    snapshot = Snapshot([node("closed", taints=(taint,), tainted=True)], [waiting(pod(4))])
     assert bool(planning.absorb(snapshot, EAGER, NOW).decisions) == reopens
 
 
 def test_weakness_12_match_fields_picks_the_node_that_it_names():
     def reopened_for(name):
         term = Term(fields=(Requirement("metadata.name", "In", (name,)),))
-        snapshot = Snapshot(idle(3, closed=True), [waiting(pod(1, affinity=(term,)))])
+        snapshot = Snapshot(idle(3, tainted=True), [waiting(pod(1, affinity=(term,)))])
         return named(planning.absorb(snapshot, EAGER, NOW), "reopen")
 
     assert (reopened_for("n01"), reopened_for("elsewhere")) == (["n01"], [])
@@ -283,9 +290,9 @@ def test_weakness_12_match_fields_picks_the_node_that_it_names():
 
 def test_nothing_reopens_for_a_pod_that_our_taint_does_not_keep_out_or_on_a_guarded_node():
     tolerant = waiting(pod(1, tolerations=(Toleration(operator="Exists"),)))
-    guarded = node("guarded", closed=True, labels={names.INSTANCE_TYPE: "m7i.large"})
+    guarded = node("guarded", tainted=True, labels={names.INSTANCE_TYPE: "m7i.large"})
     for snapshot in (
-        Snapshot(idle(1, closed=True), [tolerant]),
+        Snapshot(idle(1, tainted=True), [tolerant]),
         Snapshot([guarded], [waiting(pod(1))]),
     ):
         assert not planning.absorb(snapshot, EAGER, NOW).decisions
@@ -300,7 +307,7 @@ def test_pending_pods_count_in_each_fleet_that_could_hold_them_until_they_are_to
 
 
 def test_phantoms_go_to_the_least_used_open_nodes_up_to_their_share_and_count_once():
-    nodes = [node("a"), node("b", 1), node("closed", closed=True)]
+    nodes = [node("a"), node("b", 1), node("closed", tainted=True)]
     pending = [waiting(pod(2), age=age) for age in (29, 30, 60, 120, 121)]
     result = planned(nodes, pending, spare_capacity_threshold=0.25, min_nodes=2)
     assert {name: len(pods) for name, pods in result.phantoms.items()} == {"a": 1, "b": 1}
@@ -325,7 +332,7 @@ def calls_to_plan(size, fleets, sizes):
             f"n{index}",
             *(shapes[(index * 7 + slot) % sizes] for slot in range(index % 3)),
             fleet=f"f{index % fleets}",
-            closed=index % 5 == 0,
+            tainted=index % 5 == 0,
         )
         for index in range(size)
     ]

@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from osdc.agents.compactor import scope
-from osdc.agents.compactor.closing import GUARD_REASON
-from osdc.agents.compactor.decisions import Decision
+from osdc.agents.compactor.decisions import TAINT, UNTAINT, Decision
 from osdc.agents.compactor.metrics import Metrics
 from osdc.agents.compactor.records import NodeRecord
+from osdc.agents.compactor.tainting import GUARD_REASON
 from osdc.agents.compactor.writer import NodeWriter
 from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError
@@ -21,7 +21,12 @@ from osdc.model.kube.manifests import Manifest
 
 log = logging.getLogger(__name__)
 
-_DONE = {"close": "Closed", "reopen": "Reopened", "reserve": "Reserved", "release": "Released"}
+_EVENT_REASONS = {
+    TAINT: "CompactorClosed",
+    UNTAINT: "CompactorReopened",
+    "reserve": "CompactorReserved",
+    "release": "CompactorReleased",
+}
 _PARALLEL_WRITES = 8
 _QUEUED_EVENTS = 5000
 _DRY_RUN_REPEAT_SECONDS = 600
@@ -53,8 +58,8 @@ class Events:
                 "uid": node.uid,
             },
             "type": "Normal",
-            "reason": f"Compactor{_DONE[decision.action]}",
-            "message": f"{_DONE[decision.action]}: {decision.reason}",
+            "reason": _EVENT_REASONS[decision.action],
+            "message": f"{decision.done.capitalize()}: {decision.reason}",
             "source": {"component": scope.NAME},
             "reportingComponent": scope.NAME,
             "reportingInstance": self._identity,
@@ -98,7 +103,7 @@ class Actions:
         unanswered = threading.Event()
 
         def attempt(decision: Decision, node: NodeRecord) -> str:
-            what = f"cannot {decision.action} {decision.node}"
+            what = f"cannot {decision.verb} {decision.node}"
             if unanswered.is_set():
                 return f"{what}: the API server is not answering"
             try:
@@ -116,14 +121,14 @@ class Actions:
         result, node = self._writer.write(decision.action, node)
         self._on_write(node)
         if result == "changed":
-            log.info("%s %s: %s", _DONE[decision.action].lower(), decision.node, decision.reason)
+            log.info("%s %s: %s", decision.done, decision.node, decision.reason)
             self._metrics.count_operation(decision, "success")
             self._events.post(decision, node)
         elif result == "dry-run":
             self._say_would(decision)
         elif result == "guarded":
             self._metrics.count_operation(decision, "skipped")
-            return f"cannot {decision.action} {decision.node}: {GUARD_REASON}"
+            return f"cannot {decision.verb} {decision.node}: {GUARD_REASON}"
         return ""
 
     def _say_would(self, decision: Decision) -> None:
@@ -132,4 +137,4 @@ class Actions:
             self._would, self._would_since = set(), time.monotonic()
         if (decision.node, decision.action) not in self._would:
             self._would.add((decision.node, decision.action))
-            log.info("dry run: would %s %s: %s", decision.action, decision.node, decision.reason)
+            log.info("dry run: would %s %s: %s", decision.verb, decision.node, decision.reason)

@@ -17,7 +17,7 @@ from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KindMissing
 from osdc.clients.kube.mirror import Key, Mirror
 from osdc.model import names
-from osdc.model.kube import resources
+from osdc.model.kube.pods import UNFINISHED
 
 NO_KARPENTER = "the cluster has no NodePools of karpenter.sh/v1, so there is nothing to manage"
 
@@ -74,7 +74,7 @@ class Cache:
             mirror(
                 kinds.POD,
                 records.read_pod,
-                fields=records.UNFINISHED,
+                fields=UNFINISHED,
                 on_change=self._take_pod,
                 gather_seconds=_GATHER_SECONDS,
             ),
@@ -156,20 +156,15 @@ class Cache:
         if record is None or record.deleting:
             return
         managed = record.shape.labels.get(names.NODE_POOL) in self._managed_pools
-        if not (managed or record.closed or record.reserved):
+        if not (managed or record.tainted or record.reserved):
             return
-        pods = self._bound.get(name, {}).values()
-        workload = [pod for pod in pods if not pod.daemon]
-        self._nodes[name] = Node(
+        self._nodes[name] = records.holding(
             record.shape,
             record.created_at,
-            [pod.shape for pod in workload],
-            daemons=resources.total([pod.shape.requests for pod in pods if pod.daemon]),
-            last_pod_start=max((pod.since for pod in workload), default=0.0),
-            closed=record.closed,
+            self._bound.get(name, {}).values(),
+            tainted=record.tainted,
             reserved=record.reserved,
-            exposed=record.shield is None,
-            warm=any(pod.placeholder for pod in workload),
+            exposed=record.do_not_disrupt is None,
             managed=managed,
         )
 

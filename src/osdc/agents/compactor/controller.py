@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from osdc.agents.compactor import planning
 from osdc.agents.compactor.actions import Actions
 from osdc.agents.compactor.cache import NO_KARPENTER, Cache, Urgency
-from osdc.agents.compactor.decisions import Decision, Plan
+from osdc.agents.compactor.decisions import TAINT, Decision, Plan
 from osdc.agents.compactor.election import Election
 from osdc.agents.compactor.memory import Memory
 from osdc.agents.compactor.metrics import Metrics
@@ -27,7 +27,7 @@ _REPEAT_LOG_SECONDS = 30
 
 
 def rest_seconds(settings: Settings) -> float:
-    """A long interval delays closings, but no other work and no sign of life."""
+    """A long interval delays tainting, but no other work and no sign of life."""
     return min(settings.interval_seconds, _LONGEST_REST_SECONDS)
 
 
@@ -82,8 +82,8 @@ class Controller:
         self._term = 0
         self._memory = Memory()
         self._cycled_at = 0.0
-        self._closings_at = 0.0
-        self._failed_closings: list[str] = []
+        self._taints_at = 0.0
+        self._failed_taints: list[str] = []
         self._was_stale = False
         self._logged = ("", 0.0)
         self._warned: set[str] = set()
@@ -94,8 +94,8 @@ class Controller:
             if time.monotonic() >= alarm.cycle_at:
                 alarm.cycle_at = math.inf
                 rest = rest_seconds(self._settings)
-                if self._attempt(self._cycle) and self._closings_at > time.monotonic():
-                    rest = min(rest, self._closings_at - time.monotonic())
+                if self._attempt(self._cycle) and self._taints_at > time.monotonic():
+                    rest = min(rest, self._taints_at - time.monotonic())
                 alarm.cycle_at = min(alarm.cycle_at, time.monotonic() + rest)
             elif time.monotonic() >= alarm.burst_check_at:
                 self._attempt(self._absorb)
@@ -133,11 +133,11 @@ class Controller:
         # After an outage the watches need a moment to catch up.
         trusted, self._was_stale = not (fault or self._was_stale), bool(fault)
         if fault:
-            self._alarm.check_burst(Urgency.REFUSED_POD)  # Reopening is safe on any data.
+            self._alarm.check_burst(Urgency.REFUSED_POD)  # Untainting is safe on any data.
             raise OsdcError(fault)
         if self._leads():
             with self._metrics.duration.time():
-                self._lead(may_close=trusted and time.monotonic() >= self._closings_at)
+                self._lead(may_taint=trusted and time.monotonic() >= self._taints_at)
             self._metrics.count_cycle("success")
         elif not self._election.has_voted:
             self._alarm.cycle_at = min(self._alarm.cycle_at, time.monotonic() + _RETRY_SECONDS)
@@ -147,33 +147,33 @@ class Controller:
             self._logged = ("", 0.0)
         self._health.succeed()
 
-    def _lead(self, *, may_close: bool) -> None:
+    def _lead(self, *, may_taint: bool) -> None:
         snapshot = self._cache.snapshot(self._memory)
-        plan = planning.plan(snapshot, self._settings, time.time(), may_close=may_close)
+        plan = planning.plan(snapshot, self._settings, time.time(), may_taint=may_taint)
         self._memory = plan.memory
         self._metrics.show(plan, snapshot)
         self._warn(plan)
-        closings = [decision for decision in plan.decisions if decision.action == "close"]
-        failures = self._carry_out([d for d in plan.decisions if d.action != "close"])
-        if closings:
+        taints = [decision for decision in plan.decisions if decision.action == TAINT]
+        failures = self._carry_out([d for d in plan.decisions if d.action != TAINT])
+        if taints:
             self._store.save(self._memory, self._cycled_at)
-        if may_close:
-            self._closings_at = time.monotonic() + self._settings.interval_seconds
-            self._failed_closings = self._close(closings)
-            if self._failed_closings:
-                self._closings_at = time.monotonic() + rest_seconds(self._settings)
+        if may_taint:
+            self._taints_at = time.monotonic() + self._settings.interval_seconds
+            self._failed_taints = self._taint(taints)
+            if self._failed_taints:
+                self._taints_at = time.monotonic() + rest_seconds(self._settings)
         # They stand until they are tried again, or the cycles between would look healthy.
-        failures += self._failed_closings
+        failures += self._failed_taints
         if not failures:
             self._cycled_at = time.time()
         if self._election.term() == self._term:
             self._store.save(self._memory, self._cycled_at)
         _raise_if(failures)
 
-    def _close(self, closings: Sequence[Decision]) -> list[str]:
-        """Close one node at a time, so that a pending pod never waits behind the rest."""
+    def _taint(self, taints: Sequence[Decision]) -> list[str]:
+        """Taint one node at a time, so that a pending pod never waits behind the rest."""
         failures: list[str] = []
-        for decision in closings:
+        for decision in taints:
             if self._alarm.stopped or self._cache.fault() or self._election.fault:
                 break
             if time.monotonic() >= self._alarm.burst_check_at and self._absorb():
@@ -182,7 +182,7 @@ class Controller:
         return failures
 
     def _absorb(self) -> bool:
-        """Reopen nodes for pending pods, and tell whether there was a burst."""
+        """Untaint nodes for pending pods, and tell whether there was a burst."""
         self._alarm.burst_check_at = math.inf
         if not (self._cache.has_pending() and self._leads()):
             return False

@@ -82,7 +82,7 @@ class Election:
         ready = not self._health.why_unhealthy()
         others = self._store.announce(self._identity, ready=ready)
         if not self.term():
-            # A leader with a stale cache still reopens nodes, which is better than no leader.
+            # A leader with a stale cache still untaints nodes, which is better than no leader.
             if began >= self._abstain_until and not (others and self._cache.fault()):
                 self._claim(began)
         elif others and not ready and began - self._leading_since > LEASE_SECONDS:

@@ -1,14 +1,14 @@
 """What a replica does when it stops: hand over if another is ready, else take our marks off."""
 
 import logging
-import time
 
 from osdc.agents.compactor import scope, snapshot
 from osdc.agents.compactor.actions import Actions
-from osdc.agents.compactor.closing import GUARD_REASON
-from osdc.agents.compactor.decisions import Decision
+from osdc.agents.compactor.decisions import UNTAINT, Decision
 from osdc.agents.compactor.records import NodeReader, NodeRecord
 from osdc.agents.compactor.store import Store
+from osdc.agents.compactor.tainting import GUARD_REASON
+from osdc.clients import waiting
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient, selectors
 from osdc.clients.kube.errors import KubeError
@@ -55,18 +55,17 @@ class Departure:
 
     def leave(self) -> None:
         """Raise if our marks may be left with nobody to mind them."""
-        began = self._progress_at = time.monotonic()
-        while True:
+        self._progress_at = waiting.clock.now()
+        for _ in waiting.rounds(_LIMIT_SECONDS, every=_PAUSE_SECONDS):
             try:
                 if not (obstacle := self._try_to_leave()):
                     return
-                self._progress_at = time.monotonic()
+                self._progress_at = waiting.clock.now()
             except KubeError as error:
                 obstacle = str(error)
-            now = time.monotonic()
-            if now - self._progress_at > _PATIENCE_SECONDS or now - began > _LIMIT_SECONDS:
-                raise OsdcError(f"the clean-up failed, so nodes may still be closed: {obstacle}")
-            time.sleep(_PAUSE_SECONDS)
+            if waiting.clock.now() - self._progress_at > _PATIENCE_SECONDS:
+                break
+        raise OsdcError(f"the clean-up failed, so nodes may still be tainted: {obstacle}")
 
     def _try_to_leave(self) -> str:
         """Return what we are waiting for, if anything."""
@@ -94,12 +93,12 @@ class Departure:
             failed = self._actions.carry_out(batch)
             failures += failed
             if len(failed) < len(batch):
-                self._progress_at = time.monotonic()
+                self._progress_at = waiting.clock.now()
         if failures:
             raise KubeError(wording.listing(failures, most=3))
         self.slip_away()
         if guarded:
-            raise OsdcError(f"{wording.listing(guarded)} stays closed: {GUARD_REASON}")
+            raise OsdcError(f"{wording.listing(guarded)} stays tainted: {GUARD_REASON}")
         return ""
 
     def _marks(self) -> tuple[list[tuple[Decision, NodeRecord]], list[str]]:
@@ -109,10 +108,10 @@ class Departure:
         for page in self._client.pages(kinds.NODE, "", chosen):
             for node in map(self._read_node, page.items or ()):
                 name = node.shape.name
-                if node.closed and snapshot.is_guarded(node.shape):
+                if node.tainted and snapshot.is_guarded(node.shape):
                     guarded.append(name)
-                elif node.closed:
-                    work.append((Decision(name, "reopen", "shutdown", _REASON), node))
+                elif node.tainted:
+                    work.append((Decision(name, UNTAINT, "shutdown", _REASON), node))
                 if node.reserved:
                     work.append((Decision(name, "release", "shutdown", _REASON), node))
         return work, guarded

@@ -13,7 +13,7 @@ class Memory(msgspec.Struct, frozen=True):
     """Per fleet."""
     burst_at: dict[str, float] = {}
     """Per fleet."""
-    closed_at: dict[str, float] = {}
+    tainted_at: dict[str, float] = msgspec.field(default_factory=dict, name="closed_at")
     """Per node."""
 
     def current(self, settings: Settings, now: float) -> "Memory":
@@ -33,7 +33,7 @@ class Memory(msgspec.Struct, frozen=True):
         return Memory(
             {fleet: samples for fleet, samples in peaks.items() if samples},
             within(self.burst_at, settings.fleet_cooldown_seconds),
-            within(self.closed_at, settings.taint_cooldown_seconds),
+            within(self.tainted_at, settings.taint_cooldown_seconds),
         )
 
 

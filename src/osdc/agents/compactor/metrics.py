@@ -6,14 +6,14 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from osdc.agents.compactor.decisions import Decision, Plan
+from osdc.agents.compactor.decisions import TAINT, UNTAINT, Decision, Plan
 from osdc.agents.compactor.settings import Settings
 from osdc.agents.compactor.snapshot import Node, Snapshot
 from osdc.model.kube import resources
 
 _BUCKETS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 _OPERATIONS = ("taint", "untaint", "burst_untaint", "mandatory_untaint")
-_REOPENINGS = {"burst": "burst_untaint", "fit": "untaint"}
+_UNTAINTS = {"burst": "burst_untaint", "fit": "untaint"}
 _CONFIG = {
     "interval": "interval_seconds",
     "max_uptime_hours": "max_uptime_hours",
@@ -44,13 +44,13 @@ class Metrics(Collector):
             "node_compactor_taint_operations", "Writes of our taint.", "action", "status"
         )
         self._cooldown_blocks = self._counter(
-            "node_compactor_cooldown_blocks", "Reopenings that the taint cooldown put off."
+            "node_compactor_cooldown_blocks", "Untaints that the taint cooldown put off."
         )
         self._fleet_cooldown_blocks = self._counter(
-            "compactor_fleet_cooldown_blocks", "Closings that the fleet cooldown put off.", "fleet"
+            "compactor_fleet_cooldown_blocks", "Taints that the fleet cooldown put off.", "fleet"
         )
         self._rate_blocks = self._counter(
-            "compactor_rate_limit_blocks", "Closings that the rate put off.", "nodepool"
+            "compactor_rate_limit_blocks", "Taints that the rate put off.", "nodepool"
         )
         self._succeeded_at = Gauge(
             "node_compactor_last_success_timestamp_seconds",
@@ -81,14 +81,14 @@ class Metrics(Collector):
     def successes(self) -> float:
         return _sum(self._cycles, lambda labels: labels["status"] == "success")
 
-    def reopenings(self) -> float:
+    def untaints(self) -> float:
         return _sum(self._operations, lambda labels: labels["action"] != "taint")
 
     def count_operation(self, decision: Decision, status: str) -> None:
-        if decision.action == "close":
+        if decision.action == TAINT:
             self._operations.labels("taint", status).inc()
-        elif decision.action == "reopen":
-            action = _REOPENINGS.get(decision.cause, "mandatory_untaint")
+        elif decision.action == UNTAINT:
+            action = _UNTAINTS.get(decision.cause, "mandatory_untaint")
             self._operations.labels(action, status).inc()
 
     def show(self, plan: Plan, snapshot: Snapshot) -> None:
@@ -99,7 +99,7 @@ class Metrics(Collector):
                 self._rate_blocks.labels(nodes[kept.node].pool).inc()
             elif kept.cause == "fleet-cooldown":
                 self._fleet_cooldown_blocks.labels(nodes[kept.node].fleet).inc()
-            elif kept.cause == "taint-cooldown" and nodes[kept.node].closed:
+            elif kept.cause == "taint-cooldown" and nodes[kept.node].tainted:
                 self._cooldown_blocks.inc()
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
@@ -135,7 +135,7 @@ def _by_label(
 def _node_gauges(nodes: Sequence[Node], plan: Plan) -> Iterator[GaugeMetricFamily]:
     for name, description, values in (
         ("managed_nodes", "Managed nodes.", ((n.fleet, 1) for n in nodes)),
-        ("tainted_nodes", "Closed nodes.", ((n.fleet, n.closed) for n in nodes)),
+        ("tainted_nodes", "Tainted nodes.", ((n.fleet, n.tainted) for n in nodes)),
         ("workload_pods", "Pods, less DaemonSets.", ((n.fleet, len(n.pods)) for n in nodes)),
     ):
         yield _by_label(f"node_compactor_{name}", description, "fleet", values)
@@ -150,15 +150,15 @@ def _node_gauges(nodes: Sequence[Node], plan: Plan) -> Iterator[GaugeMetricFamil
 def _plan_gauges(plan: Plan) -> Iterator[GaugeMetricFamily]:
     yield GaugeMetricFamily(
         "node_compactor_pending_pods_compatible",
-        "Pending pods that match and fit a closed node.",
+        "Pending pods that match and fit a tainted node.",
         value=plan.compatible_pending,
     )
     for name, description, field in (
-        ("spare_capacity_nodes", "Lightly used open nodes.", "spare"),
+        ("spare_capacity_nodes", "Lightly used untainted nodes.", "spare"),
         ("spare_capacity_required", "Lightly used nodes to keep open.", "spare_required"),
         (
             "fleet_cooldown_remaining_seconds",
-            "Time without closings.",
+            "Time without taints.",
             "cooldown_remaining_seconds",
         ),
     ):

@@ -9,7 +9,7 @@ from osdc.model.kube import scheduling
 from osdc.model.kube.resources import Resources
 from osdc.model.kube.scheduling import PodShape
 
-# Giving up early can only overstate what is needed, which keeps more nodes open.
+# Giving up early can only overstate what is needed, which keeps more nodes untainted.
 _MISSES_PER_NODE = 32
 _FAILED_SEARCHES_PER_SIZE = 4
 
@@ -73,13 +73,15 @@ def nodes_needed(sizes: Mapping[Resources, int], nodes: Sequence[Node]) -> int:
     left = Counter(sizes)
     order = sorted((*largest_first(size), size) for size in left)
     used = 0
-    last_room, batch = None, dict[Resources, int]()
-    for room in (n.empty for n in sorted(nodes, key=lambda n: (-n.shape.allocatable.cpu, n.name))):
+    last_capacity, batch = None, dict[Resources, int]()
+    for capacity in (
+        n.empty for n in sorted(nodes, key=lambda n: (-n.shape.allocatable.cpu, n.name))
+    ):
         if not order:
             break
-        # The same room takes the same batch for as long as there are pods for it.
-        if room != last_room or any(left[size] < copies for size, copies in batch.items()):
-            last_room, batch = room, _fill(room, order, left)
+        # The same capacity takes the same batch for as long as there are pods for it.
+        if capacity != last_capacity or any(left[size] < copies for size, copies in batch.items()):
+            last_capacity, batch = capacity, _fill(capacity, order, left)
         used += bool(batch)
         for size, copies in batch.items():
             left[size] -= copies
@@ -114,14 +116,14 @@ def copies_that_fit(size: Resources, free: Resources, most: int) -> int:
 
 
 class Hosts:
-    """The nodes that stay open, and the room that is left on them as others close."""
+    """The nodes that stay untainted, and their free capacity as others are tainted."""
 
-    def __init__(self, nodes: Sequence[Node], guests: Mapping[str, Sequence[Need]]) -> None:
+    def __init__(self, nodes: Sequence[Node], nominees: Mapping[str, Sequence[Need]]) -> None:
         self._nodes = nodes
         self._index = {node.name: index for index, node in enumerate(nodes)}
-        self._guests = [list(guests.get(node.name, ())) for node in nodes]
+        self._nominees = [list(nominees.get(node.name, ())) for node in nodes]
         self._free = [node.free for node in nodes]
-        for index, needs in enumerate(self._guests):
+        for index, needs in enumerate(self._nominees):
             for need in needs:
                 self._free[index] = self._free[index].minus(need.requests)
         self._hosting = [node.usable for node in nodes]
@@ -132,21 +134,23 @@ class Hosts:
         self._hosting[self._index[node.name]] = False
 
     def vacate(self, node: Node, own: Iterable[Need]) -> bool:
-        """Find room elsewhere for the node's pods and guests, or else change nothing."""
+        """Find nodes for the node's pods and nominees, or else change nothing."""
         source = self._index[node.name]
         self._hosting[source] = False
         moved: list[tuple[int, Resources]] = []
-        for need in sorted((*own, *self._guests[source]), key=lambda n: largest_first(n.requests)):
+        for need in sorted(
+            (*own, *self._nominees[source]), key=lambda n: largest_first(n.requests)
+        ):
             host = self._find(need)
             if host is None:
                 for index, free in reversed(moved):
                     self._free[index] = free
-                    self._guests[index].pop()
+                    self._nominees[index].pop()
                 self._hosting[source] = node.usable
                 return False
             moved.append((host, self._free[host]))
             self._free[host] = self._free[host].minus(need.requests)
-            self._guests[host].append(need)
+            self._nominees[host].append(need)
         return True
 
     def _find(self, need: Need) -> int | None:

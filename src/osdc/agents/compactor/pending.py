@@ -1,4 +1,4 @@
-"""Pending pods: pencil them onto open nodes, and reopen nodes for those that find no room."""
+"""Pending pods: simulate their scheduling, and untaint nodes for those that fit nowhere."""
 
 import heapq
 from collections import Counter, defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from osdc.agents.compactor import packing, snapshot
-from osdc.agents.compactor.decisions import Decision
+from osdc.agents.compactor.decisions import UNTAINT, Decision
 from osdc.agents.compactor.packing import Need, Needs, Rules
 from osdc.agents.compactor.settings import Settings
 from osdc.agents.compactor.snapshot import Node, PendingPod
@@ -26,27 +26,29 @@ class _Queue(NamedTuple):
     pods: list[PendingPod]
 
 
-class Seating:
+class Simulation:
     """Where the pending pods would go."""
 
     def __init__(
         self, nodes: Sequence[Node], pods: Iterable[PendingPod], settings: Settings, now: float
     ) -> None:
         self.needs = Needs()
-        self.guests: dict[str, list[Need]] = {}
-        """Per node, the pending pods that count on its room."""
+        self.nominees: dict[str, list[Need]] = {}
+        """Per node, the pending pods that count on its free capacity."""
         self.phantoms: dict[str, list[Resources]] = {}
-        """Per node, those of its guests that also raise its utilisation."""
-        self.reopened: dict[Node, Decision] = {}
+        """Per node, those of its nominees that also raise its utilisation."""
+        self.untainted: dict[Node, Decision] = {}
         self._free: dict[Node, Resources] = {}
         self._phantom_load: dict[Node, Resources] = {}
         self._settings = settings
         self._now = now
         self._queues = self._queue_up(nodes, pods)
         for queue in self._queues:
-            self._pencil_phantoms(queue)
-        overflowing = [queue for queue in self._queues if not self._seat(queue)]
-        self._reopen_all({node.fleet for queue in overflowing for node in self._closed_for(queue)})
+            self._place_phantoms(queue)
+        overflowing = [queue for queue in self._queues if not self._schedule(queue)]
+        self._untaint_all(
+            {node.fleet for queue in overflowing for node in self._tainted_for(queue)}
+        )
 
     def utilisation(self, node: Node) -> float:
         load = self._phantom_load.get(node)
@@ -67,7 +69,7 @@ class Seating:
         return sizes
 
     def compatible(self) -> int:
-        return sum(len(queue.pods) for queue in self._queues if any(self._closed_for(queue)))
+        return sum(len(queue.pods) for queue in self._queues if any(self._tainted_for(queue)))
 
     def _queue_up(self, nodes: Sequence[Node], pods: Iterable[PendingPod]) -> list[_Queue]:
         queues: dict[Need, _Queue] = {}
@@ -80,12 +82,12 @@ class Seating:
             if need not in queues:
                 rules = self.needs.rules(pod.shape)
                 if rules not in matching:
-                    matching[rules] = sorted(filter(rules.admit, nodes), key=_seating_order)
+                    matching[rules] = sorted(filter(rules.admit, nodes), key=_scheduling_order)
                 queues[need] = _Queue(need, matching[rules], [])
             queues[need].pods.append(pod)
         return sorted(queues.values(), key=lambda queue: packing.largest_first(queue.need.requests))
 
-    def _pencil_phantoms(self, queue: _Queue) -> None:
+    def _place_phantoms(self, queue: _Queue) -> None:
         youngest, oldest = _PHANTOM_AGES
         due = [pod for pod in queue.pods if youngest <= self._now - pod.created_at <= oldest]
         if not due:
@@ -94,65 +96,67 @@ class Seating:
         least_used = [
             (self.utilisation(node), index)
             for index, node in enumerate(queue.nodes)
-            if node.usable and not node.closed
+            if node.usable and not node.tainted
         ]
         heapq.heapify(least_used)
-        pencilled = set()
+        placed = set()
         while due and least_used:
             index = heapq.heappop(least_used)[1]
             node = queue.nodes[index]
             load = self._phantom_load.get(node, resources.NOTHING).plus(requests)
             within_share = snapshot.utilisation(load, node.shape.allocatable) <= _PHANTOM_SHARE
-            if within_share and requests.fits_in(self._free.get(node, node.free)):
+            if within_share and requests.fits_in(self._free.get(node, node.free_now)):
                 self._book(node, queue.need, 1)
                 self._phantom_load[node] = load
                 self.phantoms.setdefault(node.name, []).append(requests)
-                pencilled.add(id(due.pop()))
+                placed.add(id(due.pop()))
                 heapq.heappush(least_used, (self.utilisation(node), index))
-        queue.pods[:] = (pod for pod in queue.pods if id(pod) not in pencilled)
+        queue.pods[:] = (pod for pod in queue.pods if id(pod) not in placed)
 
-    def _seat(self, queue: _Queue) -> bool:
-        """Tell whether every pod found room."""
+    def _schedule(self, queue: _Queue) -> bool:
+        """Tell whether every pod found a node."""
         need, nodes, pods = queue
         left = len(pods)
         for node in nodes:
             if not left:
                 break
-            free = self._free.get(node, node.free)
+            free = self._free.get(node, node.free_now)
             if not need.requests.fits_in(free) or not node.usable:
                 continue
-            if node.closed and self._kept_out(pods[0]):
+            if node.tainted and self._kept_out(pods[0]):
                 if node.guarded:
                     continue
-                self._reopen(node, f"the pending pod {pods[-left].name} fits no open node")
+                self._untaint(node, f"the pending pod {pods[-left].name} fits no untainted node")
             copies = packing.copies_that_fit(need.requests, free, left)
             self._book(node, need, copies)
             left -= copies
         return not left
 
-    def _reopen_all(self, fleets: set[str]) -> None:
+    def _untaint_all(self, fleets: set[str]) -> None:
         for queue in self._queues if fleets else ():
-            for node in self._closed_for(queue):
+            for node in self._tainted_for(queue):
                 if node.fleet in fleets:
-                    self._reopen(node, "the pending pods need more than all the closed nodes offer")
+                    self._untaint(
+                        node, "the pending pods need more than all the tainted nodes offer"
+                    )
 
-    def _closed_for(self, queue: _Queue) -> Iterable[Node]:
+    def _tainted_for(self, queue: _Queue) -> Iterable[Node]:
         if not queue.pods or not self._kept_out(queue.pods[0]):
             return ()
         fits_in = queue.need.requests.fits_in
-        return (n for n in queue.nodes if n.closed and not n.guarded and fits_in(n.free))
+        return (n for n in queue.nodes if n.tainted and not n.guarded and fits_in(n.free_now))
 
     def _kept_out(self, pod: PendingPod) -> bool:
         ours = Taint(self._settings.taint_key, "true")
         return taints.first_untolerated((ours,), pod.shape.tolerations) is not None
 
-    def _reopen(self, node: Node, reason: str) -> None:
-        self.reopened.setdefault(node, Decision(node.name, "reopen", "burst", reason))
+    def _untaint(self, node: Node, reason: str) -> None:
+        self.untainted.setdefault(node, Decision(node.name, UNTAINT, "burst", reason))
 
     def _book(self, node: Node, need: Need, copies: int) -> None:
-        self._free[node] = self._free.get(node, node.free).minus(need.requests.times(copies))
-        self.guests.setdefault(node.name, []).extend([need] * copies)
+        self._free[node] = self._free.get(node, node.free_now).minus(need.requests.times(copies))
+        self.nominees.setdefault(node.name, []).extend([need] * copies)
 
 
-def _seating_order(node: Node) -> tuple[bool, float, str]:
-    return node.closed, -node.utilisation, node.name
+def _scheduling_order(node: Node) -> tuple[bool, float, str]:
+    return node.tainted, -node.utilisation, node.name

@@ -4,10 +4,10 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from osdc.agents.compactor import closing, packing
-from osdc.agents.compactor.decisions import Decision, FleetReport, Plan
+from osdc.agents.compactor import packing, tainting
+from osdc.agents.compactor.decisions import TAINT, UNTAINT, Decision, FleetReport, Plan
 from osdc.agents.compactor.memory import Memory, with_demand
-from osdc.agents.compactor.pending import Seating
+from osdc.agents.compactor.pending import Simulation
 from osdc.agents.compactor.settings import Settings
 from osdc.agents.compactor.snapshot import Node, Snapshot
 
@@ -16,17 +16,17 @@ _NOT_OURS = "its NodePool is not managed by the compactor"
 
 def absorb(snapshot: Snapshot, settings: Settings, now: float) -> Plan:
     """Decide only what pending pods cannot wait for. `plan` begins with the same step."""
-    _, seating, memory = _seat(snapshot, settings, now)
-    return Plan(list(seating.reopened.values()), memory)
+    _, simulation, memory = _schedule(snapshot, settings, now)
+    return Plan(list(simulation.untainted.values()), memory)
 
 
-def plan(snapshot: Snapshot, settings: Settings, now: float, *, may_close: bool = True) -> Plan:
+def plan(snapshot: Snapshot, settings: Settings, now: float, *, may_taint: bool = True) -> Plan:
     """Decide one cycle. Fleets that the snapshot leaves out keep their part of the memory."""
-    nodes, seating, memory = _seat(snapshot, settings, now)
-    reserved = _choose_reserved(nodes, seating, settings, now)
-    decisions = [*seating.reopened.values(), *_unmarkings(snapshot.nodes)]
+    nodes, simulation, memory = _schedule(snapshot, settings, now)
+    reserved = _choose_reserved(nodes, simulation, settings, now)
+    decisions = [*simulation.untainted.values(), *_unmarkings(snapshot.nodes)]
     decisions += _reservations(nodes, reserved)
-    pending = seating.demand()
+    pending = simulation.demand()
     reports = []
     for name, members in sorted(_by(nodes, "fleet").items()):
         sizes = Counter(pod.requests for node in members for pod in node.pods)
@@ -34,14 +34,14 @@ def plan(snapshot: Snapshot, settings: Settings, now: float, *, may_close: bool 
         memory.peaks[name] = with_demand(memory.peaks.get(name, ()), demand, now)
         peak = memory.peaks[name][0][1]
         needed = max(peak, settings.min_nodes)
-        fleet = closing.Fleet(members, needed, reserved, seating, memory, settings, now)
-        outcome = fleet.decide(may_close=may_close)
+        fleet = tainting.Fleet(members, needed, reserved, simulation, memory, settings, now)
+        outcome = fleet.decide(may_taint=may_taint)
         decisions += outcome.decisions.values()
         reports.append(
             FleetReport(
                 fleet=name,
                 nodes=len(members),
-                closed=len(outcome.closed),
+                closed=len(outcome.tainted),
                 workload_pods=sizes.total(),
                 demand=demand,
                 peak=peak,
@@ -51,24 +51,26 @@ def plan(snapshot: Snapshot, settings: Settings, now: float, *, may_close: bool 
                 cooldown_remaining_seconds=outcome.cooldown_remaining,
             )
         )
-    closings = [decision for decision in decisions if decision.action == "close"]
-    memory.closed_at.update((decision.node, now) for decision in closings)
+    taints = [decision for decision in decisions if decision.action == TAINT]
+    memory.tainted_at.update((decision.node, now) for decision in taints)
     return Plan(
-        [decision for decision in decisions if decision.action not in ("close", "keep")] + closings,
+        [decision for decision in decisions if decision.action not in (TAINT, "keep")] + taints,
         memory,
         [decision for decision in decisions if decision.action == "keep"],
         reports,
-        seating.phantoms,
-        seating.compatible(),
+        simulation.phantoms,
+        simulation.compatible(),
     )
 
 
-def _seat(snapshot: Snapshot, settings: Settings, now: float) -> tuple[list[Node], Seating, Memory]:
+def _schedule(
+    snapshot: Snapshot, settings: Settings, now: float
+) -> tuple[list[Node], Simulation, Memory]:
     nodes = [node for node in snapshot.nodes if node.managed]
-    seating = Seating(nodes, snapshot.pending, settings, now)
+    simulation = Simulation(nodes, snapshot.pending, settings, now)
     memory = snapshot.memory.current(settings, now)
-    memory.burst_at.update((node.fleet, now) for node in seating.reopened)
-    return nodes, seating, memory
+    memory.burst_at.update((node.fleet, now) for node in simulation.untainted)
+    return nodes, simulation, memory
 
 
 def _by(nodes: Iterable[Node], attribute: str) -> dict[str, list[Node]]:
@@ -79,14 +81,14 @@ def _by(nodes: Iterable[Node], attribute: str) -> dict[str, list[Node]]:
 
 
 def _choose_reserved(
-    nodes: Sequence[Node], seating: Seating, settings: Settings, now: float
+    nodes: Sequence[Node], simulation: Simulation, settings: Settings, now: float
 ) -> set[Node]:
     def preference(node: Node) -> tuple[float, float, float, str]:
-        return seating.utilisation(node), node.last_pod_start, node.created_at, node.name
+        return simulation.utilisation(node), node.last_pod_start, node.created_at, node.name
 
     if not (count := settings.capacity_reservation_nodes):
         return set()
-    eligible = (n for n in nodes if n.usable and not closing.is_overdue(n, settings, now))
+    eligible = (n for n in nodes if n.usable and not tainting.is_overdue(n, settings, now))
     pools = _by(eligible, "pool").values()
     return {node for pool in pools for node in heapq.nsmallest(count, pool, key=preference)}
 
@@ -103,7 +105,7 @@ def _reservations(nodes: Iterable[Node], chosen: set[Node]) -> Iterator[Decision
 
 def _unmarkings(nodes: Iterable[Node]) -> Iterator[Decision]:
     for node in nodes:
-        if not node.managed and node.closed and not node.guarded:
-            yield Decision(node.name, "reopen", "unmanaged", _NOT_OURS)
+        if not node.managed and node.tainted and not node.guarded:
+            yield Decision(node.name, UNTAINT, "unmanaged", _NOT_OURS)
         if not node.managed and node.reserved:
             yield Decision(node.name, "release", "unmanaged", _NOT_OURS)

@@ -1,78 +1,28 @@
-"""The few fields of pods and nodes that the plan needs, read straight from their JSON."""
+"""What the compactor keeps of each pod and node: far less than their views hold."""
 
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw
 
+from osdc.agents.compactor import snapshot
 from osdc.agents.compactor.scope import Scope
 from osdc.model import names
-from osdc.model.kube import times
+from osdc.model.kube import resources, times
 from osdc.model.kube.manifests import Manifest
-from osdc.model.kube.resources import Resources
+from osdc.model.kube.nodes import LiveTaint, Node
+from osdc.model.kube.pods import Pod
 from osdc.model.kube.scheduling import NodeShape, PodShape
+from osdc.model.kube.views import Named
 
-UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
-PLACEHOLDER = "osdc.io/placeholder"
-
-_NULL = Raw(b"null")
-_ONE_PER_NODE = ("DaemonSet", "Node")
 _VOLUME_WORDS = ("persistentvolumeclaim", "bound")
 
-
-class _Owner(Struct, gc=False):
-    kind: str
-
-
-class _Labels(Struct, gc=False):
-    placeholder: str | None = msgspec.field(name=PLACEHOLDER, default=None)
-
-
-class _PodMetadata(Struct, rename="camel", gc=False):
-    name: str
-    namespace: str
-    creation_timestamp: str
-    deletion_timestamp: str | None = None
-    owner_references: list[_Owner] = []
-    labels: _Labels | None = None
-
-
-class _Container(Struct, rename="camel", gc=False):
-    resources: Raw = _NULL
-    restart_policy: str = ""
-
-
-class _PodSpec(Struct, rename="camel", gc=False):
-    containers: list[_Container]
-    init_containers: list[_Container] = []
-    resources: Raw = _NULL
-    overhead: Raw = _NULL
-    tolerations: Raw = _NULL
-    node_selector: Raw = _NULL
-    affinity: Raw = _NULL
-    node_name: str = ""
-    scheduling_gates: list[Raw] = []
-
-
-class _Condition(Struct, gc=False):
-    type: str
-    status: str = ""
-    message: str = ""
-
-
-class _PodStatus(Struct, rename="camel", gc=False):
-    phase: str = "Pending"
-    start_time: str | None = None
-    conditions: list[_Condition] = []
-
-
-class _Pod(Struct, gc=False):
-    metadata: _PodMetadata
-    spec: _PodSpec
-    status: _PodStatus = msgspec.field(default_factory=_PodStatus)
+_decode_pod = msgspec.json.Decoder(Pod).decode
+_decode_node = msgspec.json.Decoder(Node).decode
+_decode_named = msgspec.json.Decoder(Named).decode
 
 
 class PodRecord(NamedTuple):
@@ -82,65 +32,53 @@ class PodRecord(NamedTuple):
     shape: PodShape
     daemon: bool
     placeholder: bool
+    terminating: bool
     since: float
     """When it started; until then, when it was created."""
     refused: bool
     """The scheduler has found no node for it."""
 
 
-_decode_pod = msgspec.json.Decoder(_Pod).decode
-
-
-@lru_cache(maxsize=2048)
-def _shape(spec: bytes) -> PodShape:
-    return PodShape.parse(msgspec.json.decode(spec))
+def holding(
+    shape: NodeShape, created_at: float, bound: Collection[PodRecord], **marks: bool
+) -> snapshot.Node:
+    """Return a node with these pods as the plan sees it. The simulator's nodes come here too."""
+    pods = [pod for pod in bound if not pod.terminating]
+    workload = [pod for pod in pods if not pod.daemon]
+    return snapshot.Node(
+        shape,
+        created_at,
+        [pod.shape for pod in workload],
+        daemons=resources.total([pod.shape.requests for pod in pods if pod.daemon]),
+        terminating=resources.total([pod.shape.requests for pod in bound if pod.terminating]),
+        last_pod_start=max((pod.since for pod in workload), default=0.0),
+        warm=any(pod.placeholder for pod in workload),
+        **marks,
+    )
 
 
 def read_pod(raw: Raw) -> PodRecord | None:
     """Return None for a pod that is no load and waits for no node."""
     pod = _decode_pod(raw)
-    metadata, spec, status = pod.metadata, pod.spec, pod.status
-    if metadata.deletion_timestamp or status.phase in ("Succeeded", "Failed"):
-        return None
-    daemon = any(owner.kind in _ONE_PER_NODE for owner in metadata.owner_references)
-    refusals = [
-        c.message.lower()
-        for c in status.conditions
-        if (c.type, c.status) == ("PodScheduled", "False")
-    ]
-    node = sys.intern(spec.node_name)
-    awaits_volume = any(word in message for message in refusals for word in _VOLUME_WORDS)
-    if not node and (daemon or spec.scheduling_gates or awaits_volume or status.phase != "Pending"):
-        return None
-    # Without what differs from node to node, equal pods share one shape.
-    spec.node_name = ""
+    node, daemon = sys.intern(pod.host), pod.is_daemon
+    if not node:
+        verdict = pod.status.condition("PodScheduled").message.lower()
+        if daemon or not pod.pending or any(word in verdict for word in _VOLUME_WORDS):
+            return None
     if daemon:
-        spec.affinity = _NULL
-    since = times.parse_timestamp(status.start_time or metadata.creation_timestamp)
-    shape = _shape(msgspec.json.encode(spec))
-    namespace = sys.intern(metadata.namespace)
-    warm = bool(metadata.labels and metadata.labels.placeholder)
-    return PodRecord(namespace, metadata.name, node, shape, daemon, warm, since, bool(refusals))
-
-
-class _NodeMetadata(Struct, rename="camel"):
-    name: str
-    uid: str
-    resource_version: str
-    creation_timestamp: str
-    deletion_timestamp: str | None = None
-    labels: dict[str, str] = {}
-    annotations: dict[str, str] = {}
-
-
-class _NodeStatus(Struct):
-    allocatable: dict[str, str] = {}
-
-
-class _Node(Struct):
-    metadata: _NodeMetadata
-    spec: dict[str, Any] = {}
-    status: _NodeStatus = msgspec.field(default_factory=_NodeStatus)
+        # Without the node's name in it, a DaemonSet's pods share one shape.
+        pod.spec.affinity = {}
+    return PodRecord(
+        sys.intern(pod.namespace),
+        pod.name,
+        node,
+        pod.shape,
+        daemon,
+        pod.is_placeholder,
+        terminating=pod.deleting and not pod.reschedulable,
+        since=times.parse_timestamp(pod.status.start_time or pod.metadata.creation_timestamp),
+        refused=not node and pod.provisionable,
+    )
 
 
 class NodeRecord(NamedTuple):
@@ -150,13 +88,11 @@ class NodeRecord(NamedTuple):
     version: str
     created_at: float
     deleting: bool
-    other_taints: list[Manifest]
-    """As the server holds them, so that writing them back loses no field."""
-    closed: bool
+    other_taints: tuple[LiveTaint, ...]
+    tainted: bool
     reserved: bool
-    shield: str | None
-    """The value of `do-not-disrupt`."""
-    shield_is_foreign: bool
+    do_not_disrupt: str | None
+    do_not_disrupt_is_foreign: bool
 
 
 @dataclass(frozen=True)
@@ -165,47 +101,28 @@ class NodeReader:
     scope: Scope
 
     def __call__(self, source: Raw | Manifest) -> NodeRecord:
-        if isinstance(source, dict):
-            node = msgspec.convert(source, _Node)
-        else:
-            node = msgspec.json.decode(source, type=_Node)
-        metadata, annotations = node.metadata, node.metadata.annotations
-        taints = node.spec.get("taints") or []
-        others = [taint for taint in taints if taint["key"] != self.taint_key]
-        labels = {sys.intern(key): sys.intern(value) for key, value in metadata.labels.items()}
-        shape = NodeShape.parse(
-            {
-                "metadata": {"name": metadata.name, "labels": labels},
-                "spec": {**node.spec, "taints": others},
-            }
-        )
+        node = Node.of(source) if isinstance(source, dict) else _decode_node(source)
+        metadata, annotations, taints = node.metadata, node.annotations, node.spec.taints
+        node.spec.taints = tuple(taint for taint in taints if taint.key != self.taint_key)
+        metadata.labels = {sys.intern(key): sys.intern(value) for key, value in node.labels.items()}
         return NodeRecord(
-            shape._replace(allocatable=Resources.parse(node.status.allocatable)),
-            metadata.uid,
+            node.shape,
+            node.uid,
             metadata.resource_version,
             times.parse_timestamp(metadata.creation_timestamp),
-            deleting=bool(metadata.deletion_timestamp),
-            other_taints=others,
-            closed=len(others) < len(taints),
+            deleting=node.deleting,
+            other_taints=node.spec.taints,
+            tainted=len(node.spec.taints) < len(taints),
             reserved=self.scope.reserved_annotation in annotations,
-            shield=annotations.get(names.DO_NOT_DISRUPT),
-            shield_is_foreign=self.scope.foreign_shield_annotation in annotations,
+            do_not_disrupt=annotations.get(names.DO_NOT_DISRUPT),
+            do_not_disrupt_is_foreign=self.scope.foreign_do_not_disrupt_annotation in annotations,
         )
-
-
-class _Name(Struct, rename="camel"):
-    name: str
-    deletion_timestamp: str | None = None
-
-
-class _Named(Struct):
-    metadata: _Name
 
 
 def read_name(raw: Raw) -> str:
-    return msgspec.json.decode(raw, type=_Named).metadata.name
+    return _decode_named(raw).name
 
 
 def read_name_if_terminating(raw: Raw) -> str | None:
-    metadata = msgspec.json.decode(raw, type=_Named).metadata
-    return metadata.name if metadata.deletion_timestamp else None
+    found = _decode_named(raw)
+    return found.name if found.deleting else None

@@ -20,7 +20,7 @@ class Scope(NamedTuple):
     reserved_annotation: str = RESERVED
 
     @property
-    def foreign_shield_annotation(self) -> str:
+    def foreign_do_not_disrupt_annotation(self) -> str:
         """Marks a reserved node whose `do-not-disrupt` someone else had set."""
         return f"{self.reserved_annotation}-keeps-do-not-disrupt"
 

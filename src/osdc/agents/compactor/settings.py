@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from osdc.model import names, wording
 from osdc.model.errors import OsdcError
-from osdc.model.kube.manifests import Manifest, dig
+from osdc.model.kube.workloads import Workload
 
 PREFIX = "COMPACTOR_"
 
@@ -104,7 +104,7 @@ class Settings:
     def spare_nodes_for(self, fleet_size: int) -> int:
         return max(self.spare_capacity_nodes, _share_of(fleet_size, self.spare_capacity_ratio))
 
-    def closings_for(self, surplus: int) -> int:
+    def taints_for(self, surplus: int) -> int:
         return max(1, _share_of(surplus, self.taint_rate))
 
 
@@ -125,9 +125,8 @@ def unknown_variables(environment: Mapping[str, str]) -> list[str]:
     ]
 
 
-def deployed_taint_key(deployment: Manifest | None) -> str:
+def deployed_taint_key(deployment: Workload | None) -> str:
     """Return the key of the compactor that is deployed, which the project may no longer give."""
-    containers = dig(deployment, "spec", "template", "spec", "containers", default=())
-    variables = {v["name"]: v.get("value") for c in containers for v in c.get("env", ())}
+    variables = deployment.spec.template.variables() if deployment else {}
     variable = next(name for name, field in VARIABLES.items() if field.name == "taint_key")
     return variables.get(variable) or names.COMPACTOR_TAINT

@@ -71,20 +71,21 @@ def utilisation(used: Resources, allocatable: Resources) -> float:
 class Node:
     """A node and what runs on it.
 
-    `shape` leaves our own taint out: `closed` stands for it. `pods` is the workload, and equal
+    `shape` leaves our own taint out: `tainted` stands for it. `pods` is the workload, and equal
     pods are cheapest as one shared object. `exposed` marks a reserved node that has lost its
-    `do-not-disrupt`. A `warm` node holds a placeholder pod, which never ends, so closing it would
-    free nothing. A node that is not `managed` only has our marks taken off.
+    `do-not-disrupt`. A `warm` node holds a placeholder pod, which never ends, so tainting it would
+    free nothing. A node that is not `managed` only has our marks taken off. `terminating` pods need
+    no other node, but until they are gone the scheduler sees only `free_now`.
     """
 
     __slots__ = (
-        "closed",
         "created_at",
         "daemons",
         "empty",
         "exposed",
         "fleet",
         "free",
+        "free_now",
         "guarded",
         "kind",
         "last_pod_start",
@@ -94,6 +95,7 @@ class Node:
         "pool",
         "reserved",
         "shape",
+        "tainted",
         "usable",
         "utilisation",
         "warm",
@@ -107,8 +109,9 @@ class Node:
         pods: Sequence[PodShape] = (),
         *,
         daemons: Resources = NOTHING,
+        terminating: Resources = NOTHING,
         last_pod_start: float = 0.0,
-        closed: bool = False,
+        tainted: bool = False,
         reserved: bool = False,
         exposed: bool = False,
         warm: bool = False,
@@ -124,7 +127,7 @@ class Node:
         self.pods = pods
         self.daemons = daemons
         self.last_pod_start = last_pod_start
-        self.closed = closed
+        self.tainted = tainted
         self.reserved = reserved
         self.exposed = exposed
         self.warm = warm
@@ -139,6 +142,7 @@ class Node:
         self.empty = allocatable.minus(daemons)
         self.workload = resources.total([pod.requests for pod in pods]) if pods else NOTHING
         self.free = self.empty.minus(self.workload)
+        self.free_now = self.free.minus(terminating) if any(terminating) else self.free
         self.utilisation = utilisation(self.workload, allocatable)
 
 

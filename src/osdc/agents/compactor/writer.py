@@ -1,14 +1,16 @@
 """The only code that changes a node. Each write is conditional on the version that it read."""
 
 import random
-import time
 from typing import Literal, NamedTuple
 
+import msgspec
+
 from osdc.agents.compactor import snapshot
-from osdc.agents.compactor.decisions import Action
+from osdc.agents.compactor.decisions import TAINT, UNTAINT, Action
 from osdc.agents.compactor.records import NodeReader, NodeRecord
 from osdc.agents.compactor.scope import Scope
 from osdc.agents.compactor.settings import Settings
+from osdc.clients import waiting
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError
@@ -37,7 +39,7 @@ class NodeWriter:
             return Written("dry-run", node)
         name = node.shape.name
         for attempt in range(_TRIES):
-            if action in ("close", "reopen") and snapshot.is_guarded(node.shape):
+            if action in (TAINT, UNTAINT) and snapshot.is_guarded(node.shape):
                 return Written("guarded", node)
             if not (change := self._change(action, node)):
                 return Written("unchanged", node)
@@ -47,7 +49,7 @@ class NodeWriter:
             except KubeError as error:
                 if error.status not in (404, 409):
                     raise
-            time.sleep(random.uniform(0, _JITTER_SECONDS * attempt))
+            waiting.clock.sleep(random.uniform(0, _JITTER_SECONDS * attempt))
             live = self._client.get(kinds.NODE, name)
             if live is None or live["metadata"]["uid"] != node.uid:
                 return Written("vanished", node)
@@ -55,25 +57,26 @@ class NodeWriter:
         raise KubeError(f"another writer changed the node before each of {_TRIES} tries", 409)
 
     def _change(self, action: Action, node: NodeRecord) -> Manifest:
-        if action == "close" and not node.closed:
+        others = msgspec.to_builtins(node.other_taints)
+        if action == TAINT and not node.tainted:
             ours = Taint(self._settings.taint_key, "true").to_manifest()
-            return {"spec": {"taints": [*node.other_taints, ours]}}
-        if action == "reopen" and node.closed:
-            return {"spec": {"taints": node.other_taints or None}}
-        if action == "reserve" and not (node.reserved and node.shield):
-            foreign = node.shield is not None
-            return self._annotate("true", foreign=foreign, shield=node.shield or "true")
+            return {"spec": {"taints": [*others, ours]}}
+        if action == UNTAINT and node.tainted:
+            return {"spec": {"taints": others or None}}
+        if action == "reserve" and not (node.reserved and node.do_not_disrupt):
+            foreign = node.do_not_disrupt is not None
+            return self._annotate("true", foreign=foreign, value=node.do_not_disrupt or "true")
         if action == "release" and node.reserved:
-            ours_to_remove = node.shield == "true" and not node.shield_is_foreign
+            ours_to_remove = node.do_not_disrupt == "true" and not node.do_not_disrupt_is_foreign
             return self._annotate(
-                None, foreign=False, shield=None if ours_to_remove else node.shield
+                None, foreign=False, value=None if ours_to_remove else node.do_not_disrupt
             )
         return {}
 
-    def _annotate(self, reserved: str | None, *, foreign: bool, shield: str | None) -> Manifest:
+    def _annotate(self, reserved: str | None, *, foreign: bool, value: str | None) -> Manifest:
         annotations = {
             self._scope.reserved_annotation: reserved,
-            self._scope.foreign_shield_annotation: "true" if foreign else None,
-            names.DO_NOT_DISRUPT: shield,
+            self._scope.foreign_do_not_disrupt_annotation: "true" if foreign else None,
+            names.DO_NOT_DISRUPT: value,
         }
         return {"metadata": {"annotations": annotations}}

@@ -10,10 +10,12 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, push_to_gateway
 from osdc.agents import upkeep
 from osdc.agents.upkeep import log
 from osdc.agents.zombie_cleanup import verdicts
-from osdc.agents.zombie_cleanup.verdicts import Judge, Pod, Runner, Settings, Verdict
+from osdc.agents.zombie_cleanup.verdicts import Judge, Settings, Verdict, age_hours
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError
+from osdc.model.arc.runners import Runner
+from osdc.model.kube.pods import RUNNER_POD_LABEL, Pod
 
 _COUNTED = {
     Verdict.MANAGED: "pods_managed_skipped",
@@ -92,7 +94,7 @@ class Sweep:
         now = self._clock()
         judge = Judge(pods, runners, self._settings, now)
         zombies = []
-        for pod in sorted(pods, key=lambda pod: -pod.age_hours(now)):
+        for pod in sorted(pods, key=lambda pod: -age_hours(pod, now)):
             verdict = judge.verdict(pod)
             if verdict.deletes:
                 zombies.append(pod)
@@ -101,30 +103,30 @@ class Sweep:
         self.figures.update(
             pods_total=len(pods),
             zombies_found=len(zombies),
-            oldest_zombie_age_hours=zombies[0].age_hours(now) if zombies else 0,
+            oldest_zombie_age_hours=age_hours(zombies[0], now) if zombies else 0,
         )
         return zombies
 
     def _second_look(self, zombie: Pod) -> Verdict:
         """An idle runner may take a job at any age, also since the first look."""
-        name = zombie.metadata.name
+        name = zombie.name
         itself = self._pods(fields=f"metadata.name={name}")
         if not itself:
             return Verdict.WITHIN_LIMIT
-        related = self._pods(labels=f"{verdicts.JOB_POD_LABEL}={name}")
-        if zombie.runner_name:
-            related += self._pods(fields=f"metadata.name={zombie.runner_name}")
+        related = self._pods(labels=f"{RUNNER_POD_LABEL}={name}")
+        if runner := verdicts.runner_of(zombie):
+            related += self._pods(fields=f"metadata.name={runner}")
         runners = self._runners(f"metadata.name={name}")
         return Judge(itself + related, runners, self._settings, self._clock()).verdict(itself[0])
 
     def _remove(self, zombie: Pod) -> None:
-        name = zombie.metadata.name
+        name = zombie.name
         try:
             verdict = self._second_look(zombie)
         except KubeError as error:
             log.warning("cannot look at %s again: %s", name, error)
             verdict = Verdict.CANNOT_TELL
-        about = f"{name}, {zombie.status.phase} and {zombie.age_hours(self._clock()):.1f} h old"
+        about = f"{name}, {zombie.status.phase} and {age_hours(zombie, self._clock()):.1f} h old"
         if not verdict.deletes:
             log.info("kept %s after a second look", name)
             self.figures["recheck_skipped"] += 1

@@ -5,7 +5,6 @@ import re
 SAFE_NAME_LENGTH = 35
 """The longest scale set name whose job pods keep their whole random tail."""
 COLLIDING_NAME_LENGTH = 40
-CHART_NAME_LENGTH = 45
 
 VERSION_LABEL = "app.kubernetes.io/version"
 CONTROLLER = "arc-gha-rs-controller"

@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from osdc.model.kube.manifests import Manifest, dig
+from osdc.model.kube.manifests import Manifest
 from osdc.model.kube.pods import Template
 from osdc.model.kube.views import Named, View
 
@@ -114,11 +114,6 @@ class RunnerSet(Named):
     @property
     def scale_set_id(self) -> int | None:
         return self.spec.ephemeral_runner_spec.runner_scale_set_id
-
-
-def live_cap(scale_set: Manifest) -> int | None:
-    cap: int | None = dig(scale_set, "spec", "maxRunners")
-    return None if cap == NO_CAP else cap
 
 
 def cap_text(cap: int | None) -> str:

@@ -19,7 +19,7 @@ RUNNER_POD_LABEL = "runner-pod"
 """On a job's pods, the container hooks name the runner pod that started them."""
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 """A field selector."""
-STARTING = {"", "ContainerCreating", "PodInitializing"}
+_STARTING = {"", "ContainerCreating", "PodInitializing"}
 """The reasons of a waiting container that is on its way."""
 _PLACEHOLDER_PRIORITIES = {names.JOB_PLACEHOLDER, names.RUNNER_PLACEHOLDER}
 
@@ -52,7 +52,7 @@ class ContainerStatus(View):
     def hindrance(self) -> Halt | None:
         """Return why it waits, unless it is only starting."""
         waiting = self.state.waiting
-        return waiting if waiting and waiting.reason not in STARTING else None
+        return waiting if waiting and waiting.reason not in _STARTING else None
 
 
 class Container(View):
@@ -174,13 +174,9 @@ class Pod(Named):
 
     @property
     def is_placeholder(self) -> bool:
-        """Its priority, and no label, is what makes a pod give way to jobs."""
-        return self.spec.priority_class_name in _PLACEHOLDER_PRIORITIES
-
-    @property
-    def protected(self) -> bool:
-        """Tell whether Karpenter waits for this pod, however long, before it ends the node."""
-        return self.metadata.annotations.get(names.DO_NOT_DISRUPT) == "true"
+        """Ours bear the label. Those of another tool show only by their priority."""
+        priority = self.spec.priority_class_name
+        return priority in _PLACEHOLDER_PRIORITIES or names.PLACEHOLDER in self.labels
 
     @property
     def do_not_disrupt_until(self) -> float:
@@ -201,6 +197,10 @@ class Pod(Named):
     @property
     def containers(self) -> tuple[ContainerStatus, ...]:
         return self.status.init_container_statuses + self.status.container_statuses
+
+    @property
+    def hindrance(self) -> Halt | None:
+        return next(filter(None, (container.hindrance for container in self.containers)), None)
 
     @property
     def requests(self) -> Resources:

@@ -57,7 +57,7 @@ def bytes_quantity(size: int) -> str:
 
 
 def readable_bytes(size: int) -> str:
-    """Write bytes for a person. Rounds down, so that room is never overstated."""
+    """Write bytes for a person. Rounds down, so that capacity is never overstated."""
     if abs(size) < GI:
         return f"{size // MI}Mi"
     return f"{size * 10 // GI / 10:.1f}".removesuffix(".0") + "Gi"

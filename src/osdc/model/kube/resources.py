@@ -75,7 +75,7 @@ class Resources(NamedTuple):
 
     def copies_in(self, free: "Resources") -> int:
         """Return how many times this fits in `free`."""
-        return max(0, min(room // need for need, room in zip(self, free, strict=True) if need))
+        return max(0, min(have // need for need, have in zip(self, free, strict=True) if need))
 
 
 NOTHING = Resources()

@@ -43,17 +43,6 @@ class NodeShape(NamedTuple):
     taints: tuple[Taint, ...]
     allocatable: Resources
 
-    @classmethod
-    def parse(cls, node: Mapping[str, Any]) -> "NodeShape":
-        """Read a Node. A cordon counts as the taint that stands for it."""
-        spec = node.get("spec") or {}
-        taints = tuple(map(Taint.parse, spec.get("taints") or ()))
-        if spec.get("unschedulable") and CORDON not in taints:
-            taints += (CORDON,)
-        allocatable = Resources.parse((node.get("status") or {}).get("allocatable") or {})
-        metadata = node["metadata"]
-        return cls(metadata["name"], metadata.get("labels") or {}, taints, allocatable)
-
 
 class Mismatch(NamedTuple):
     """The pod may not run on the node, however empty that is."""
@@ -100,7 +89,7 @@ def mismatch(pod: PodShape, node: NodeShape) -> Mismatch | None:
 def shortages(requests: Resources, free: Resources) -> list[Shortage]:
     """Return every resource of which `free` has too little."""
     amounts = zip(Resources._fields, requests, free, strict=True)
-    return [Shortage(name, need, room) for name, need, room in amounts if need and need > room]
+    return [Shortage(name, need, have) for name, need, have in amounts if need and need > have]
 
 
 def why_not(

@@ -1,4 +1,4 @@
-"""Node selectors, required node affinity and label selectors."""
+"""Node selectors and required node affinity."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -57,14 +57,8 @@ def first_unmet(
 
 
 def equal_to(labels: Mapping[str, str]) -> tuple[Requirement, ...]:
-    """Turn a `nodeSelector` or `matchLabels` into requirements."""
+    """Turn a `nodeSelector` into requirements."""
     return tuple(Requirement(key, "In", (value,)) for key, value in labels.items())
-
-
-def label_selector(selector: Mapping[str, Any]) -> tuple[Requirement, ...]:
-    """Turn a LabelSelector into requirements."""
-    expressions = map(Requirement.parse, selector.get("matchExpressions") or ())
-    return (*equal_to(selector.get("matchLabels") or {}), *expressions)
 
 
 class Term(NamedTuple):

@@ -12,7 +12,7 @@ from osdc.modules.arc.settings import ArcSettings
 from osdc.modules.arc_runners import job_pod, runner_pod
 from osdc.modules.arc_runners.resolve import ScaleSet
 
-LABEL = "osdc.io/placeholder"
+LABEL = names.PLACEHOLDER
 """On each placeholder pod: `job` or `runner`."""
 
 _IMAGE = "registry.k8s.io/pause:3.10"

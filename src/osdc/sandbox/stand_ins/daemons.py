@@ -1,28 +1,25 @@
 """What really runs of a DaemonSet. Every stand-in node gets its pod, and there is one real node."""
 
-from collections.abc import Iterator
+import msgspec
 
 from osdc.agents.node_init.taint_remover import awaits_registration
 from osdc.clients.kube import kinds
-from osdc.model import names
+from osdc.model import names, startup_taints
 from osdc.model.kube.manifests import Manifest, dig
+from osdc.model.kube.nodes import Node
+from osdc.model.kube.pods import Pod
 from osdc.modules.node_init.daemons import TAINT_REMOVER
 from osdc.sandbox import marks
 from osdc.sandbox.node import agents
-from osdc.sandbox.stand_ins import reading
-from osdc.sandbox.stand_ins.world import World
+from osdc.sandbox.stand_ins.world import World, made_by
 
 _KEPT = ("nodeName", "serviceAccountName", "hostNetwork", "securityContext", "tolerations")
 # A burst of new nodes must leave the machine to the jobs that can already run.
 _MOST_STARTING = 4
 
 
-def taints_cleared_by(pod: Manifest) -> list[str]:
-    return reading.annotations(pod).get(names.CLEARS_TAINT, "").replace(",", " ").split()
-
-
-def _containers(pod: Manifest) -> list[Manifest]:
-    return [*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"]]
+def taints_cleared_by(pod: Pod) -> list[str]:
+    return startup_taints.cleared_by(pod.annotations, pod.metadata.owner("DaemonSet"))
 
 
 def _has_power(container: Manifest) -> bool:
@@ -30,71 +27,66 @@ def _has_power(container: Manifest) -> bool:
     return bool(rights.get("privileged") or dig(rights, "capabilities", "add"))
 
 
-def stays_pretended(world: World, pod: Manifest) -> bool:
+def stays_pretended(world: World, pod: Pod) -> bool:
     """Tell whether a DaemonSet's pod must not run, even if the real node has its images."""
-    if not reading.is_daemon(pod):
+    if not pod.is_daemon:
         return False
-    if pod["spec"].get("hostPID") or any(map(_has_power, _containers(pod))):
+    template = world.template(pod)
+    if template.spec.get("hostPID") or any(map(_has_power, template.containers)):
         return True
     # A second janitor would only tend the same containerd.
-    return any(container["image"] == agents.IMAGE for container in _containers(pod)) and any(
-        reading.owner(other, "uid") == reading.owner(pod, "uid")
-        and marks.REAL in reading.labels(other)
-        and not reading.deleting(other)
-        for other in world.all(kinds.POD)
+    return any(container["image"] == agents.IMAGE for container in template.containers) and any(
+        other.metadata.owner_references == pod.metadata.owner_references
+        and marks.REAL in other.labels
+        and not other.deleting
+        for other in world.views(Pod, kinds.POD)
     )
 
 
-def _remover(pod: Manifest) -> Manifest | None:
+def _remover(world: World, pod: Pod) -> Manifest | None:
     """Build a pod of nothing but the init container in which this one clears its taint."""
-    for container in pod["spec"].get("initContainers", ()):
+    written = world.template(pod).spec
+    for container in written.get("initContainers", ()):
         if container.get("command", [])[:2] != ["python3", TAINT_REMOVER] or _has_power(container):
             continue
         mounted = {mount["name"] for mount in container.get("volumeMounts", ())}
-        spec = {key: pod["spec"][key] for key in _KEPT if key in pod["spec"]} | {
+        spec = {key: written[key] for key in _KEPT if key in written} | {
             "restartPolicy": "OnFailure",
             "terminationGracePeriodSeconds": 1,
             "containers": [{**container, "image": agents.IMAGE}],
-            "volumes": [v for v in pod["spec"].get("volumes", ()) if v["name"] in mounted],
+            "volumes": [v for v in written.get("volumes", ()) if v["name"] in mounted],
         }
         metadata = {
-            "name": f"{reading.name(pod)}-{container['name']}",
-            "namespace": reading.namespace(pod),
-            "annotations": {names.CLEARS_TAINT: reading.annotations(pod)[names.CLEARS_TAINT]},
+            "name": f"{pod.name}-{container['name']}",
+            "namespace": pod.namespace,
+            "annotations": {names.CLEARS_TAINT: ",".join(taints_cleared_by(pod))},
         }
-        return reading.made_by("kubelet", kinds.POD, metadata, parent=pod, spec=spec)
+        return made_by("kubelet", kinds.POD, metadata, parent=world.whole(pod), spec=spec)
     return None
 
 
 def _start(world: World, remover: Manifest) -> None:
     """Like the init container that it is, a remover that has finished never runs again."""
-    if world.get(kinds.POD, reading.name(remover), reading.namespace(remover)):
+    if world.get(kinds.POD, remover["metadata"]["name"], remover["metadata"]["namespace"]):
         return
     starting = sum(
-        reading.owner(pod, "kind") == "Pod"
-        and reading.phase(pod) == "Pending"
-        and bool(taints_cleared_by(pod))
-        for pod in world.all(kinds.POD)
+        bool(pod.metadata.owner("Pod") and pod.status.phase == "Pending" and taints_cleared_by(pod))
+        for pod in world.views(Pod, kinds.POD)
     )
     if starting < _MOST_STARTING:
         world.create(remover)
 
 
-def _pretend_cleared(
-    world: World, node: Manifest, running: list[Manifest], really: bool
-) -> Iterator[str]:
-    present = {taint["key"] for taint in dig(node, "spec", "taints", default=())}
+def clear_taints(world: World, node: Node, running: list[Pod], *, really: bool) -> None:
+    """Act for a node's pretended pods: start their taint removers for real, or play them."""
+    cleared: set[str] = set()
     for pod in running:
-        if keys := present.intersection(taints_cleared_by(pod)):
-            if really and (remover := _remover(pod)):
+        if keys := set(filter(node.taint, taints_cleared_by(pod))):
+            if really and (remover := _remover(world, pod)):
                 with world.handling(pod):
                     _start(world, remover)
-            elif not awaits_registration(node):
-                yield from keys
-
-
-def clear_taints(world: World, node: Manifest, running: list[Manifest], *, really: bool) -> None:
-    """Act for a node's pretended pods: start their taint removers for real, or play them."""
-    if cleared := set(_pretend_cleared(world, node, running, really)):
-        kept = [taint for taint in node["spec"]["taints"] if taint["key"] not in cleared]
-        world.replace_list(node, "spec", "taints", kept)
+            elif not awaits_registration(world.whole(node)):
+                cleared |= keys
+    if cleared:
+        kept = [taint for taint in node.spec.taints if taint.key not in cleared]
+        world.replace_list(node, "spec", "taints", msgspec.to_builtins(kept))

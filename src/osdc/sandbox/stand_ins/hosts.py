@@ -17,10 +17,11 @@ from osdc.clients import paths, programs
 from osdc.clients.kube import kinds
 from osdc.model import yaml_text
 from osdc.model.errors import OsdcError
-from osdc.model.kube.manifests import Manifest, dig
+from osdc.model.kube.manifests import Manifest
+from osdc.model.kube.pods import Pod, Template
+from osdc.model.kube.views import grouped
 from osdc.sandbox import control_plane, marks
 from osdc.sandbox.control_plane import ControlPlane
-from osdc.sandbox.stand_ins import reading
 from osdc.sandbox.stand_ins.world import Obstacle, World, log
 
 _GRACE_SECONDS = 5
@@ -44,10 +45,10 @@ def _words(container: Manifest) -> list[str]:
     return [*container.get("command", ()), *container.get("args", ())]
 
 
-def _compactor(pod: Manifest, kubeconfig: Path) -> _Launch:
+def _compactor(template: Template, kubeconfig: Path) -> _Launch:
     env = {name: value for name, value in os.environ.items() if name.startswith(_INHERITED)}
     # A manifest must not choose what this machine's loader or Python run.
-    written = reading.variables(pod["spec"]["containers"][0])
+    written = template.variables()
     env |= {name: value for name, value in written.items() if name.startswith("COMPACTOR_")}
     env |= {"COMPACTOR_METRICS_HOST": "127.0.0.1", "COMPACTOR_METRICS_PORT": "0"}
     python: list[str | Path] = [sys.executable, "-P", "-m", "osdc"]
@@ -70,35 +71,30 @@ class Hosts:
 
     def reconcile(self) -> None:
         world = self._world
-        pods = world.all(kinds.POD)
-        replicas = reading.grouped(
-            (
-                pod
-                for pod in pods
-                if reading.owner(pod, "kind") == "ReplicaSet" and reading.ready(pod)
-                if marks.REAL not in reading.labels(pod)
-            ),
-            lambda pod: reading.owner(pod, "name").rpartition("-")[0],
+        pods = world.views(Pod, kinds.POD)
+        pretended = (pod for pod in pods if pod.ready and marks.REAL not in pod.labels)
+        replicas = grouped(
+            (pod for pod in pretended if pod.metadata.owner("ReplicaSet")), lambda pod: pod.workload
         )
         for name, hosted in list(self._hosted.items()):
-            if hosted.pod_uid not in map(reading.uid, replicas.get(name, ())):
+            if hosted.pod_uid not in (pod.uid for pod in replicas.get(name, ())):
                 self._stop(name)
         for name, group in replicas.items():
-            newest = max(group, key=lambda pod: pod["metadata"]["creationTimestamp"])
+            newest = max(group, key=lambda pod: pod.metadata.creation_timestamp)
             with world.handling(newest):
                 self._keep_running(name, newest)
         served = {"default-scheduler"}.union(*(h.schedulers for h in self._hosted.values()))
         for pod in pods:
-            scheduler = pod["spec"]["schedulerName"]
-            if scheduler not in served and not reading.node_of(pod):
+            scheduler = pod.spec.scheduler_name
+            if scheduler not in served and not pod.spec.node_name:
                 text = f"no scheduler {scheduler} is running"
-                world.obstacles[reading.uid(pod)] = Obstacle(text, doubt_seconds=_RESTART_SECONDS)
+                world.obstacles[pod.uid] = Obstacle(text, doubt_seconds=_RESTART_SECONDS)
 
     def _stop(self, name: str) -> None:
         self._plane.processes.stop([_process(name)], _GRACE_SECONDS)
         del self._hosted[name]
 
-    def _keep_running(self, name: str, pod: Manifest) -> None:
+    def _keep_running(self, name: str, pod: Pod) -> None:
         world, processes = self._world, self._plane.processes
         if hosted := self._hosted.get(name):
             if processes.pid(_process(name)) or not world.reached(
@@ -106,7 +102,8 @@ class Hosts:
             ):
                 return
             log.warning("%s ended; see %s", name, processes.log(_process(name)))
-        words = _words(pod["spec"]["containers"][0])
+        template = world.template(pod)
+        words = _words(template.container())
         build: Callable[[Path], _Launch]
         schedulers = []
         if words and Path(words[0]).name == control_plane.SCHEDULER:
@@ -114,22 +111,19 @@ class Hosts:
             schedulers = [profile["schedulerName"] for profile in config.get("profiles", ())]
             build = partial(_scheduler, config)
         elif _COMPACTOR_COMMAND in " ".join(words):
-            build = partial(_compactor, pod)
+            build = partial(_compactor, template)
         else:
             return
-        account = pod["spec"]["serviceAccountName"]
-        launch = build(
-            self._plane.account_kubeconfig(world.client, account, reading.namespace(pod))
-        )
+        account = template.spec["serviceAccountName"]
+        launch = build(self._plane.account_kubeconfig(world.client, account, pod.namespace))
         processes.start(_process(name), *launch, on_exit=world.wake)
-        self._hosted[name] = _Hosted(reading.uid(pod), world.now, schedulers)
-        log.info("started %s for the pod %s", name, reading.name(pod))
+        self._hosted[name] = _Hosted(pod.uid, world.now, schedulers)
+        log.info("started %s for the pod %s", name, pod.name)
 
-    def _scheduler_config(self, pod: Manifest) -> Manifest:
-        container = pod["spec"]["containers"][0]
-        flags = dict(word.partition("=")[::2] for word in _words(container))
-        name, key = reading.mounted_file(pod, container, flags.get("--config", "")) or ("", "")
-        text = dig(self._world.get(kinds.CONFIG_MAP, name, reading.namespace(pod)), "data", key)
+    def _scheduler_config(self, pod: Pod) -> Manifest:
+        template = self._world.template(pod)
+        flags = dict(word.partition("=")[::2] for word in _words(template.container()))
+        text = self._world.file(*template.mounted_file(flags.get("--config", "")), pod.namespace)
         if text is None:
             raise OsdcError("its --config names no file of a mounted ConfigMap")
         return dict(yaml.safe_load(text))

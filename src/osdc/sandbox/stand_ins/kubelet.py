@@ -2,21 +2,25 @@
 
 import time
 
+import msgspec
+
 from osdc.clients.kube import kinds
 from osdc.model.kube import times
 from osdc.model.kube.manifests import Manifest, dig
+from osdc.model.kube.nodes import Node
+from osdc.model.kube.pods import ContainerState, Halt, Pod
+from osdc.model.kube.views import grouped
 from osdc.modules import objects
 from osdc.sandbox import marks
 from osdc.sandbox.control_plane import ControlPlane
 from osdc.sandbox.node import agents, images
-from osdc.sandbox.node.state import Node
-from osdc.sandbox.stand_ins import daemons, reading
-from osdc.sandbox.stand_ins.world import Obstacle, World
+from osdc.sandbox.node.state import Node as RealNode
+from osdc.sandbox.stand_ins import daemons
+from osdc.sandbox.stand_ins.world import Obstacle, World, conditions, stamp
 
 _BATCH_JOB_SECONDS = 1.0
 _CRASHES = 5
 _CRASH_LOOP = "CrashLoopBackOff"
-_STARTING = {"ContainerCreating", "PodInitializing"}
 _REAL_NODE_CHECK_SECONDS = 2
 
 
@@ -30,33 +34,34 @@ def _container_status(container: Manifest, state: Manifest) -> Manifest:
 
 
 def _completed() -> Manifest:
-    return {"terminated": {"exitCode": 0, "reason": "Completed", "finishedAt": reading.stamp()}}
+    return {"terminated": {"exitCode": 0, "reason": "Completed", "finishedAt": stamp()}}
 
 
-def _status(pod: Manifest, phase: str, state: Manifest) -> Manifest:
-    """Build the status of a pod whose containers, sidecars included, are all in one state."""
+def _show(world: World, pod: Pod, phase: str, state: Manifest) -> None:
+    """Write the status of a pod whose containers, sidecars included, are all in one state."""
+    spec = world.template(pod).spec
     up, started = "running" in state, phase != "Pending"
     states = {"PodScheduled": True, "Initialized": started, "ContainersReady": up, "Ready": up}
     before = [
         _container_status(c, _completed() if started and not c.get("restartPolicy") else state)
-        for c in pod["spec"].get("initContainers", ())
+        for c in spec.get("initContainers", ())
     ]
     status = {
         "phase": phase,
-        "startTime": pod["status"].get("startTime") or reading.stamp(),
-        "conditions": reading.conditions(pod, states),
+        "startTime": pod.status.start_time or stamp(),
+        "conditions": conditions(pod.status, states),
         "initContainerStatuses": before,
-        "containerStatuses": [_container_status(c, state) for c in pod["spec"]["containers"]],
+        "containerStatuses": [_container_status(c, state) for c in spec["containers"]],
     }
-    return objects.present(status)
+    world.set_status(pod, objects.present(status))
 
 
-def can_really_run(world: World, pod: Manifest, loaded: set[str]) -> bool:
+def can_really_run(world: World, pod: Pod, loaded: set[str]) -> bool:
     """Tell whether a pod that has not started goes to the real node, which has these images."""
-    spec = pod["spec"]
-    containers = (*spec.get("initContainers", ()), *spec["containers"])
+    template = world.template(pod)
+    spec, containers = template.spec, template.containers
     return (
-        not reading.annotations(pod).keys() & {marks.RUN_SECONDS, marks.CRASH}
+        not pod.annotations.keys() & {marks.RUN_SECONDS, marks.CRASH}
         and not any("persistentVolumeClaim" in volume for volume in spec.get("volumes", ()))
         and all(images.full_name(container["image"]) in loaded for container in containers)
         and not daemons.stays_pretended(world, pod)
@@ -73,36 +78,36 @@ class Kubelet:
 
     def reconcile(self) -> None:
         world = self._world
-        self._known_nodes.update(map(reading.name, world.all(kinds.NODE)))
-        by_node = reading.grouped(world.all(kinds.POD), reading.node_of)
-        real = Node.of(self._plane)
+        self._known_nodes.update(node.name for node in world.views(Node, kinds.NODE))
+        by_node = grouped(world.views(Pod, kinds.POD), lambda pod: pod.spec.node_name)
+        real = RealNode.of(self._plane)
         loaded = images.loaded(real) if real else set()
         for name in self._known_nodes.intersection(by_node):
-            node = world.get(kinds.NODE, name)
-            if node and reading.condition(node, "Ready").get("status", "True") != "True":
+            node = world.find(Node, kinds.NODE, name)
+            if node and node.status.condition("Ready").status not in ("", "True"):
                 continue
             running = []
             for pod in by_node[name]:
                 with world.handling(pod):
-                    holder = reading.labels(pod).get(marks.REAL)
+                    holder = pod.labels.get(marks.REAL)
                     if node and real and holder == real.name:
                         self._watch_real(pod)
-                    elif node is None or holder or reading.deleting(pod):
-                        self._started_at.pop(reading.uid(pod), None)
+                    elif node is None or holder or pod.deleting:
+                        self._started_at.pop(pod.uid, None)
                         world.delete(pod, at_once=True)
                     elif (
                         real
-                        and reading.phase(pod) == "Pending"
+                        and pod.status.phase == "Pending"
                         and can_really_run(world, pod, loaded)
                     ):
                         self._hand_over(pod, node, real)
-                    elif not reading.ended(pod) and self._run(pod):
+                    elif not pod.finished and self._run(pod):
                         running.append(pod)
             if node:
                 with world.handling(node):
                     daemons.clear_taints(world, node, running, really=agents.IMAGE in loaded)
 
-    def _hand_over(self, pod: Manifest, node: Manifest, real: Node) -> None:
+    def _hand_over(self, pod: Pod, node: Node, real: RealNode) -> None:
         # The API server asks a pod's node for its logs and execs.
         kubelet = {
             "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
@@ -111,57 +116,47 @@ class Kubelet:
         self._world.set_status(node, kubelet)
         self._world.patch(pod, {"metadata": {"labels": {marks.REAL: real.name}}})
 
-    def _watch_real(self, pod: Manifest) -> None:
+    def _watch_real(self, pod: Pod) -> None:
         # A node that dies changes no object, and its pods die with it.
         self._world.reached(self._world.now + _REAL_NODE_CHECK_SECONDS)
-        for key in ("initContainerStatuses", "containerStatuses"):
-            for status in pod["status"].get(key, ()):
-                waiting = status["state"].get("waiting")
-                if waiting and waiting["reason"] not in _STARTING:
-                    text = f"{waiting['reason']}: {waiting.get('message')}"
-                    self._world.obstacles[reading.uid(pod)] = Obstacle(text)
+        if halt := pod.hindrance:
+            self._world.obstacles[pod.uid] = Obstacle(str(halt))
 
-    def _run(self, pod: Manifest) -> bool:
+    def _run(self, pod: Pod) -> bool:
         """Move a pod on. Tell whether it runs."""
         world = self._world
-        shown = (pod["status"].get("containerStatuses") or [{}])[0].get("state", {})
-        if waiting := self._hindrance(pod):
-            world.obstacles[reading.uid(pod)] = Obstacle("{reason}: {message}".format(**waiting))
-            if shown.get("waiting") != waiting:
-                crashing = waiting["reason"] == _CRASH_LOOP
-                phase = "Running" if crashing else reading.phase(pod)
-                world.set_status(pod, _status(pod, phase, {"waiting": waiting}))
+        shown = next((c.state for c in pod.status.container_statuses), ContainerState())
+        if halt := self._hindrance(pod):
+            world.obstacles[pod.uid] = Obstacle(str(halt))
+            if shown.waiting != halt:
+                phase = "Running" if halt.reason == _CRASH_LOOP else pod.status.phase
+                _show(world, pod, phase, {"waiting": msgspec.to_builtins(halt)})
             return False
-        seconds = reading.annotations(pod).get(marks.RUN_SECONDS) or (
-            _BATCH_JOB_SECONDS if reading.owner(pod, "kind") == "Job" else None
+        seconds = pod.annotations.get(marks.RUN_SECONDS) or (
+            _BATCH_JOB_SECONDS if pod.metadata.owner("Job") else None
         )
-        if "running" not in shown:
-            self._started_at[reading.uid(pod)] = time.time()
-            world.set_status(
-                pod, _status(pod, "Running", {"running": {"startedAt": reading.stamp()}})
-            )
+        if shown.running is None:
+            self._started_at[pod.uid] = time.time()
+            _show(world, pod, "Running", {"running": {"startedAt": stamp()}})
         elif seconds and world.reached(self._start_of(pod) + float(seconds)):
-            world.set_status(pod, _status(pod, "Succeeded", _completed()))
+            _show(world, pod, "Succeeded", _completed())
         return True
 
-    def _start_of(self, pod: Manifest) -> float:
-        exact = self._started_at.get(reading.uid(pod))
-        return exact or times.parse_timestamp(pod["status"]["startTime"])
+    def _start_of(self, pod: Pod) -> float:
+        exact = self._started_at.get(pod.uid)
+        return exact or times.parse_timestamp(pod.status.start_time or stamp())
 
-    def _hindrance(self, pod: Manifest) -> dict[str, str] | None:
-        """Return the `waiting` state of a pod that cannot run."""
-        if message := reading.annotations(pod).get(marks.CRASH):
-            return {"reason": _CRASH_LOOP, "message": message}
-        if reading.phase(pod) != "Pending":
+    def _hindrance(self, pod: Pod) -> Halt | None:
+        if message := pod.annotations.get(marks.CRASH):
+            return Halt(_CRASH_LOOP, message)
+        if pod.status.phase != "Pending":
             return None
-        spec = pod["spec"]
-        for source in filter(None, (volume.get("configMap") for volume in spec.get("volumes", ()))):
-            found = self._world.get(kinds.CONFIG_MAP, source["name"], reading.namespace(pod))
+        template = self._world.template(pod)
+        for source in filter(None, (v.get("configMap") for v in template.spec.get("volumes", ()))):
+            found = self._world.get(kinds.CONFIG_MAP, source["name"], pod.namespace)
             if not found and not source.get("optional"):
-                message = f'configmap "{source["name"]}" not found'
-                return {"reason": "ContainerCreating", "message": message}
-        for container in (*spec.get("initContainers", ()), *spec["containers"]):
+                return Halt("ContainerCreating", f'configmap "{source["name"]}" not found')
+        for container in template.containers:
             if any(word in container["image"] for word in marks.UNPULLABLE):
-                message = f'Back-off pulling image "{container["image"]}"'
-                return {"reason": "ImagePullBackOff", "message": message}
+                return Halt("ImagePullBackOff", f'Back-off pulling image "{container["image"]}"')
         return None

@@ -2,9 +2,9 @@
 
 from osdc.clients.kube import kinds
 from osdc.model.kube.manifests import Manifest, dig
+from osdc.model.kube.views import Named
 from osdc.sandbox import marks
-from osdc.sandbox.stand_ins import reading
-from osdc.sandbox.stand_ins.world import World
+from osdc.sandbox.stand_ins.world import World, made_by
 
 VOLUME = kinds.Kind("v1", "PersistentVolume", "persistentvolumes", namespaced=False)
 
@@ -20,7 +20,7 @@ def _volume(claim: Manifest, name: str, driver: str) -> Manifest:
         "claimRef": {key: claim["metadata"][key] for key in ("namespace", "name", "uid")},
         "csi": {"driver": driver, "volumeHandle": name},
     }
-    return reading.made_by("volumes", VOLUME, {"name": name}, spec=spec)
+    return made_by("volumes", VOLUME, {"name": name}, spec=spec)
 
 
 class Volumes:
@@ -29,14 +29,15 @@ class Volumes:
 
     def reconcile(self) -> None:
         world = self._world
-        for claim in world.all(kinds.VOLUME_CLAIM):
-            name = f"sandbox-{reading.uid(claim)}"
-            driver = reading.annotations(claim).get(_PROVISIONER)
-            if driver and not claim["spec"].get("volumeName") and not world.get(VOLUME, name):
+        for claim in world.views(Named, kinds.VOLUME_CLAIM):
+            name = f"sandbox-{claim.uid}"
+            driver = claim.annotations.get(_PROVISIONER)
+            bound = dig(world.whole(claim), "spec", "volumeName")
+            if driver and not bound and not world.get(VOLUME, name):
                 with world.handling(claim):
-                    world.create(_volume(claim, name, driver))
-        for volume in world.all(VOLUME):
-            ours = marks.STAND_IN in reading.annotations(volume)
-            if ours and dig(volume, "status", "phase") == "Released":
+                    world.create(_volume(world.whole(claim), name, driver))
+        for volume in world.views(Named, VOLUME):
+            ours = marks.STAND_IN in volume.annotations
+            if ours and dig(world.whole(volume), "status", "phase") == "Released":
                 with world.handling(volume):
                     world.delete(volume)

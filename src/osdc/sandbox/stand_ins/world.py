@@ -18,6 +18,7 @@ from osdc.clients.kube.kinds import Kind
 from osdc.clients.kube.mirror import Key, Mirror
 from osdc.model.kube import times
 from osdc.model.kube.manifests import Manifest, being_deleted, dig
+from osdc.model.kube.pods import Pod, Template
 from osdc.model.kube.views import Named, Status
 from osdc.model.kube.workloads import Workload
 from osdc.modules import objects
@@ -199,6 +200,9 @@ class World:
     def whole(self, subject: Subject) -> Manifest:
         """Return the object behind a view, for the fields that are only copied."""
         return self._views[subject.uid][0] if isinstance(subject, Named) else subject
+
+    def template(self, pod: Pod) -> Template:
+        return Template(self.whole(pod)["spec"])
 
     def file(self, config_map: str, key: str, namespace: str) -> str | None:
         text: str | None = dig(self.get(kinds.CONFIG_MAP, config_map, namespace), "data", key)

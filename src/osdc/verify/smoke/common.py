@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -10,16 +11,17 @@ from typing import NamedTuple
 from osdc.cluster.inventory import ReleaseKey
 from osdc.diff import live
 from osdc.model import wording
+from osdc.model.kube import workloads
 from osdc.model.kube.manifests import Manifest, ObjectKey, dig
+from osdc.model.kube.pods import Template
+from osdc.model.kube.workloads import Workload
 from osdc.modules import facts
 from osdc.modules.actions import HelmRelease, Objects
-from osdc.modules.arc_runners import placeholders as warm
 from osdc.modules.bundle import Bundle, ModuleBundle
 from osdc.modules.smoke import Problem, Skipped, condition
 from osdc.verify.smoke import daemons
 from osdc.verify.smoke.reads import Reads
 
-_WORKLOADS = {"Deployment", "StatefulSet", "DaemonSet"}
 _WITH_READY_CONDITION = {"NodePool", "EC2NodeClass", "ScaledObject"}
 _ROLE = re.compile(r'"eks\.amazonaws\.com/role-arn": "arn:[^"]*/([^"/]+)"')
 
@@ -75,27 +77,12 @@ def _iam_roles(roles: list[str], reads: Reads) -> Iterator[Problem]:
             yield Problem(f"the IAM role {role}, which a ServiceAccount names, does not exist")
 
 
-def _least_ready(module: ModuleBundle, wanted: Manifest, found: Manifest) -> int:
-    replicas = int(dig(found, "spec", "replicas", default=1))
+def _least_ready(module: ModuleBundle, wanted: Manifest, found: Workload) -> int:
     for scaler in (m["spec"] for m in module.objects if m["kind"] == "ScaledObject"):
         # What an autoscaler has only just asked for is load, and no fault.
-        if dig(scaler, "scaleTargetRef", "name") == wanted["metadata"]["name"]:
-            return max(int(scaler.get("minReplicaCount", 0)), min(replicas, 1))
-    return max(replicas, int(dig(wanted, "spec", "replicas", default=0)))
-
-
-def _replicas(least: int, found: Manifest) -> Iterator[Problem]:
-    key, status = ObjectKey.of(found), found.get("status", {})
-    fix = f"kubectl -n {key.namespace} describe {key.kind.lower()} {key.name}, then its pods"
-    ready, outdated = status.get("readyReplicas", 0), status.get("replicas", 0)
-    outdated -= status.get("updatedReplicas", 0)
-    if outdated > 0 and dig(found, "spec", "updateStrategy", "type") != "OnDelete":
-        old = wording.count(outdated, "old replica")
-        yield Problem(f"the rollout of the {key} has {old} left", fix, key, rolling=True)
-    elif ready < least:
-        yield Problem(f"the {key} has {ready} of {least} replicas ready", fix, key)
-    elif not least:
-        raise Skipped("it is scaled to no replicas")
+        if dig(scaler, "scaleTargetRef", "name") == found.name:
+            return max(int(scaler.get("minReplicaCount", 0)), min(found.spec.replicas, 1))
+    return max(found.spec.replicas, int(dig(wanted, "spec", "replicas", default=0)))
 
 
 def _workload(module: ModuleBundle, wanted: Manifest, reads: Reads) -> Iterator[Problem]:
@@ -105,16 +92,20 @@ def _workload(module: ModuleBundle, wanted: Manifest, reads: Reads) -> Iterator[
         for release in _releases(module):
             if release.name == key.name:
                 _require_installed(release, reads)
-    found = reads.find(key)
-    if found is None:
+    if not (manifest := reads.find(key)):
         yield Problem(f"the {key} is missing", key=key)
-    elif dig(found, "status", "observedGeneration", default=0) < found["metadata"]["generation"]:
-        message = f"Kubernetes has not acted on the last change to the {key}"
-        yield Problem(message, "see the health of the control plane", key, rolling=True)
-    elif key.kind == "DaemonSet":
-        yield from daemons.problems(reads, found)
-    else:
-        yield from _replicas(_least_ready(module, wanted, found), found)
+        return
+    found = Workload.of(manifest)
+    least = _least_ready(module, wanted, found)
+    if lag := found.lag(least):
+        fix = f"kubectl -n {key.namespace} describe {key.kind.lower()} {key.name}, then its pods"
+        yield Problem(f"the {key} {lag}", fix, key, rolling=bool(found.rolling))
+    elif not least:
+        raise Skipped("it is scaled to no replicas")
+    if key.kind == "DaemonSet":
+        # A rollout that has stalled is only the symptom of these.
+        with suppress(Skipped) if lag else nullcontext():
+            yield from daemons.problems(reads, key, found)
 
 
 def _cron_job(key: ObjectKey, reads: Reads) -> Iterator[Problem]:
@@ -167,9 +158,10 @@ def checks_of(bundle: Bundle, module: ModuleBundle) -> Iterator[Planned]:
     accepted = []
     for manifest in (*module.objects, *module.provided):
         key = ObjectKey.of(manifest)
-        # Placeholders are there to be preempted, so they are often not ready.
-        is_warm = dig(manifest, "spec", "template", "metadata", "labels", warm.LABEL)
-        if key.group == "apps" and key.kind in _WORKLOADS and not is_warm:
+        if key.group == "apps" and key.kind in workloads.KINDS:
+            # Placeholders are there to be preempted, so they are often not ready.
+            if Template.of(dig(manifest, "spec", "template", default={})).is_placeholder:
+                continue
             check = "daemon-set" if key.kind == "DaemonSet" else "replicas"
             yield plan(check, key.name, partial(_workload, module, manifest))
         elif (key.group, key.kind) == ("batch", "CronJob"):

@@ -3,17 +3,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import msgspec
-
 from osdc.agents.compactor import scope, settings
 from osdc.model import names, wording
 from osdc.model.kube import scheduling
-from osdc.model.kube.manifests import Manifest, ObjectKey, dig
+from osdc.model.kube.manifests import ObjectKey
 from osdc.model.kube.nodes import Node
-from osdc.model.kube.pods import STARTING, Pod
-from osdc.model.kube.scheduling import PodShape
+from osdc.model.kube.pods import Pod
 from osdc.model.kube.views import since
-from osdc.modules.smoke import Problem, Skipped, condition
+from osdc.model.kube.workloads import Workload
+from osdc.modules.smoke import Problem, Skipped
 from osdc.verify.smoke.reads import Reads
 
 UNSTABLE_NODE_SECONDS = 10 * 60
@@ -37,24 +35,23 @@ def _hosts(reads: Reads) -> list[_Host]:
     """Return the nodes that are neither down nor on their way out."""
     hosts = []
     compactor = reads.objects("Deployment", scope.NAMESPACE).get(scope.NAME)
-    excuses = (*_EXCUSING_TAINTS, settings.deployed_taint_key(compactor))
-    for found in reads.objects("Node").values():
-        node = msgspec.convert(found, Node)
+    excuses = (
+        *_EXCUSING_TAINTS,
+        settings.deployed_taint_key(Workload.of(compactor) if compactor else None),
+    )
+    for node in map(Node.of, reads.objects("Node").values()):
         if node.ready and not node.leaving and not any(map(node.taint, excuses)):
-            changed = condition(found, "Ready").get("lastTransitionTime")
+            changed = node.status.condition("Ready").last_transition_time
             hosts.append(_Host(node, since(changed or node.metadata.creation_timestamp, reads.now)))
     return hosts
 
 
 def fault_of(pod: Pod) -> str:
     """Say what is wrong with a pod, unless it may only be starting."""
-    reasons = (c.state.waiting.reason for c in pod.containers if c.state.waiting)
-    crashed = not _is_ready(pod) and any(c.restart_count and not c.ready for c in pod.containers)
-    return next((r for r in reasons if r not in STARTING), "restarting" if crashed else "")
-
-
-def _is_ready(pod: Pod) -> bool:
-    return pod.status.condition("Ready").status == "True"
+    if halt := pod.hindrance:
+        return halt.reason
+    crashed = not pod.ready and any(c.restart_count and not c.ready for c in pod.containers)
+    return "restarting" if crashed else ""
 
 
 def _complaint(host: _Host, pod: Pod | None, now: float, *, works_elsewhere: bool) -> str:
@@ -69,17 +66,16 @@ def _complaint(host: _Host, pod: Pod | None, now: float, *, works_elsewhere: boo
     return "" if pod.metadata.age(now) < STARTING_POD_SECONDS else f"{pod.status.phase}, not ready"
 
 
-def problems(reads: Reads, daemon_set: Manifest) -> Iterator[Problem]:
-    key = ObjectKey.of(daemon_set)
-    desired = dig(daemon_set, "status", "desiredNumberScheduled", default=0)
+def problems(reads: Reads, key: ObjectKey, daemon_set: Workload) -> Iterator[Problem]:
+    desired = daemon_set.status.desired_number_scheduled
     if not desired:
         raise Skipped("no node is of the kind that it runs on")
-    if dig(daemon_set, "status", "numberReady", default=0) >= desired:
+    if daemon_set.status.number_ready >= desired:
         return
     owned = [p for p in reads.pods(key.namespace) if p.metadata.owner("DaemonSet") == key.name]
     pods = {pod.spec.node_name: pod for pod in owned}
-    ready = {pod.spec.node_name for pod in owned if _is_ready(pod)}
-    shape = PodShape.parse(daemon_set["spec"]["template"]["spec"])
+    ready = {pod.spec.node_name for pod in owned if pod.ready}
+    shape = daemon_set.spec.template.shape
     complaints = []
     for host in reads.once("hosts", lambda: _hosts(reads)):
         name = host.node.name

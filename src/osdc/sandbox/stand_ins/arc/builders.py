@@ -2,12 +2,13 @@
 
 from osdc.clients.kube import kinds
 from osdc.model import names
+from osdc.model.arc.scale_sets import NO_CAP, RunnerSet, ScaleSet
 from osdc.model.kube.manifests import Manifest, dig
+from osdc.model.kube.pods import COMPONENT, SCALE_SET_LABEL
+from osdc.model.kube.views import Named
 from osdc.modules import objects
-from osdc.sandbox.stand_ins import reading
+from osdc.sandbox.stand_ins.world import made_by
 
-ID = "runner-scale-set-id"
-SCALE_SET_NAME = "actions.github.com/scale-set-name"
 SCALE_SET_NAMESPACE = "actions.github.com/scale-set-namespace"
 SPEC_HASH = "actions.github.com/runner-spec-hash"
 SCALE_SET_FINALIZER = "autoscalingrunnerset.actions.github.com/finalizer"
@@ -16,26 +17,24 @@ RUNNER_FINALIZERS = (
     "ephemeralrunner.actions.github.com/finalizer",
     "ephemeralrunner.actions.github.com/runner-registration-finalizer",
 )
-UNCAPPED = 2**31 - 1
 
 _NAME = "arc"
-_COMPONENT = "app.kubernetes.io/component"
 _GITHUB = ("githubConfigUrl", "githubConfigSecret")
 _RUNNER_FIELDS = (*_GITHUB, "runnerGroup", "runnerScaleSetName", "template")
 
 
-def _labels(scale_set: Manifest, component: str) -> dict[str, str]:
-    return reading.labels(scale_set) | {
-        SCALE_SET_NAME: reading.name(scale_set),
-        SCALE_SET_NAMESPACE: reading.namespace(scale_set),
+def _labels(named: Named, component: str) -> dict[str, str]:
+    return named.labels | {
+        SCALE_SET_LABEL: named.name,
+        SCALE_SET_NAMESPACE: named.namespace,
         "app.kubernetes.io/part-of": "gha-runner-scale-set",
-        _COMPONENT: component,
+        COMPONENT: component,
     }
 
 
 def _link(scale_set: Manifest) -> Manifest:
     github = {key: scale_set["spec"][key] for key in _GITHUB}
-    return {**github, "runnerScaleSetId": int(reading.annotations(scale_set)[ID])}
+    return {**github, "runnerScaleSetId": ScaleSet.of(scale_set).id}
 
 
 def runner_hash(scale_set: Manifest) -> str:
@@ -47,49 +46,53 @@ def listener_hash(scale_set: Manifest) -> str:
 
 
 def runner_set(scale_set: Manifest) -> Manifest:
+    named = Named.of(scale_set)
     metadata = {
-        "generateName": f"{reading.name(scale_set)}-",
-        "namespace": reading.namespace(scale_set),
-        "labels": _labels(scale_set, "runner-set"),
+        "generateName": f"{named.name}-",
+        "namespace": named.namespace,
+        "labels": _labels(named, "runner-set"),
         "annotations": {SPEC_HASH: runner_hash(scale_set)},
         "finalizers": [RUNNER_SET_FINALIZER],
     }
     runner = {**_link(scale_set), **scale_set["spec"]["template"]}
     spec = {"replicas": 0, "patchID": 0, "ephemeralRunnerSpec": runner}
-    return reading.made_by(_NAME, kinds.RUNNER_SET, metadata, parent=scale_set, spec=spec)
+    return made_by(_NAME, kinds.RUNNER_SET, metadata, parent=scale_set, spec=spec)
 
 
-def listener(scale_set: Manifest, current: Manifest, image: str) -> Manifest:
-    written, namespace = scale_set["spec"], reading.namespace(scale_set)
-    scope = objects.checksum([namespace, written.get("runnerGroup"), written["githubConfigUrl"]])
+def listener(scale_set: Manifest, current: RunnerSet, image: str) -> Manifest:
+    written, named = scale_set["spec"], Named.of(scale_set)
+    scope = objects.checksum(
+        [named.namespace, written.get("runnerGroup"), written["githubConfigUrl"]]
+    )
     metadata = {
-        "name": f"{reading.name(scale_set)}-{scope[:8]}-listener",
+        "name": f"{named.name}-{scope[:8]}-listener",
         "namespace": names.ARC_NAMESPACE,
-        "labels": _labels(scale_set, "runner-scale-set-listener"),
+        "labels": _labels(named, "runner-scale-set-listener"),
         "annotations": {SPEC_HASH: listener_hash(scale_set)},
     }
     spec = {
         **_link(scale_set),
-        "autoscalingRunnerSetName": reading.name(scale_set),
-        "autoscalingRunnerSetNamespace": namespace,
-        "ephemeralRunnerSetName": reading.name(current),
+        "autoscalingRunnerSetName": named.name,
+        "autoscalingRunnerSetNamespace": named.namespace,
+        "ephemeralRunnerSetName": current.name,
         "minRunners": written.get("minRunners", 0),
-        "maxRunners": written.get("maxRunners", UNCAPPED),
+        "maxRunners": written.get("maxRunners", NO_CAP),
         "image": image,
         "template": written.get("listenerTemplate"),
     }
-    return reading.made_by(_NAME, kinds.LISTENER, metadata, spec=objects.present(spec))
+    return made_by(_NAME, kinds.LISTENER, metadata, spec=objects.present(spec))
 
 
 def _pod_of(parent: Manifest, template: Manifest, spec: Manifest, **labels: str) -> Manifest:
+    named = Named.of(parent)
     metadata = {
-        "name": reading.name(parent),
-        "namespace": reading.namespace(parent),
-        "labels": reading.labels(parent) | reading.labels(template) | labels,
-        "annotations": reading.annotations(template),
+        "name": named.name,
+        "namespace": named.namespace,
+        "labels": named.labels | dig(template, "metadata", "labels", default={}) | labels,
+        "annotations": dig(template, "metadata", "annotations", default={}),
     }
     whole = {"restartPolicy": "Never", **spec}
-    return reading.made_by(_NAME, kinds.POD, metadata, parent=parent, spec=whole)
+    return made_by(_NAME, kinds.POD, metadata, parent=parent, spec=whole)
 
 
 def listener_pod(parent: Manifest) -> Manifest:
@@ -101,14 +104,15 @@ def listener_pod(parent: Manifest) -> Manifest:
 
 
 def runner(parent: Manifest) -> Manifest:
+    named = Named.of(parent)
     metadata = {
-        "generateName": f"{reading.name(parent)}-runner-",
-        "namespace": reading.namespace(parent),
-        "labels": reading.labels(parent) | {_COMPONENT: "runner"},
+        "generateName": f"{named.name}-runner-",
+        "namespace": named.namespace,
+        "labels": named.labels | {COMPONENT: "runner"},
         "finalizers": list(RUNNER_FINALIZERS),
     }
     spec = parent["spec"]["ephemeralRunnerSpec"]
-    return reading.made_by(_NAME, kinds.RUNNER, metadata, parent=parent, spec=spec)
+    return made_by(_NAME, kinds.RUNNER, metadata, parent=parent, spec=spec)
 
 
 def runner_pod(parent: Manifest) -> Manifest:

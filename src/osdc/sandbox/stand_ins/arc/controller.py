@@ -10,23 +10,23 @@ from osdc.clients.kube import kinds
 from osdc.clients.kube.errors import KubeError
 from osdc.model import names
 from osdc.model.arc import chart
-from osdc.model.kube.manifests import Manifest, dig
+from osdc.model.arc.runners import Runner
+from osdc.model.arc.scale_sets import ID_ANNOTATION, Listener, RunnerSet, ScaleSet
+from osdc.model.kube.manifests import Manifest
+from osdc.model.kube.pods import SCALE_SET_LABEL, Pod
+from osdc.model.kube.views import Named, grouped
+from osdc.model.kube.workloads import Workload
 from osdc.sandbox import marks
-from osdc.sandbox.stand_ins import reading
 from osdc.sandbox.stand_ins.arc import builders, runners
 from osdc.sandbox.stand_ins.arc.github import GitHub
-from osdc.sandbox.stand_ins.world import Obstacle, World, log
+from osdc.sandbox.stand_ins.world import Obstacle, V, World, log
 
 _DEFAULT_IMAGE = "sandbox.invalid/arc:sandbox"
 _STARTING = Obstacle("its listener is starting", lasting=False)
 
 
-def _scale_set_of(found: Manifest) -> str:
-    return reading.labels(found).get(builders.SCALE_SET_NAME, "")
-
-
-def _has_hash(found: Manifest, digest: str) -> bool:
-    return reading.annotations(found).get(builders.SPEC_HASH) == digest
+def _scale_set_of(found: Named) -> str:
+    return found.labels.get(SCALE_SET_LABEL, "")
 
 
 class Arc:
@@ -41,24 +41,29 @@ class Arc:
         if down := world.outage(chart.CONTROLLER, names.ARC_NAMESPACE):
             self._hold_jobs({}, down)
             return
-        runners_of = reading.grouped(self._runners.tend(), _scale_set_of)
-        sets_of = reading.grouped(world.all(kinds.RUNNER_SET), _scale_set_of)
-        listeners_of = reading.grouped(world.all(kinds.LISTENER), _scale_set_of)
-        for runner_set in world.all(kinds.RUNNER_SET):
+        runners_of = grouped(self._runners.tend(), _scale_set_of)
+        sets_of = grouped(world.views(RunnerSet, kinds.RUNNER_SET), _scale_set_of)
+        listeners_of = grouped(world.views(Listener, kinds.LISTENER), _scale_set_of)
+        for runner_set in world.views(RunnerSet, kinds.RUNNER_SET):
             with world.handling(runner_set):
-                self._tend_runner_set(runner_set, runners_of[_scale_set_of(runner_set)])
+                self._tend_runner_set(runner_set, runners_of.get(_scale_set_of(runner_set), []))
         obstacles: dict[str, Obstacle | None] = {}
-        for scale_set in world.all(kinds.SCALE_SET):
-            name = reading.name(scale_set)
+        for scale_set in world.views(ScaleSet, kinds.SCALE_SET):
+            name = scale_set.name
             obstacles[name] = None
             with world.handling(scale_set):
-                if reading.deleting(scale_set):
+                if scale_set.deleting:
                     obstacles[name] = Obstacle("its scale set is being deleted")
-                    self._tear_down(scale_set, [*listeners_of[name], *sets_of[name]])
+                    self._tear_down(
+                        scale_set, [*listeners_of.get(name, []), *sets_of.get(name, [])]
+                    )
                     continue
                 try:
                     obstacles[name] = self._serve(
-                        scale_set, sets_of[name], listeners_of[name], runners_of[name]
+                        scale_set,
+                        sets_of.get(name, []),
+                        listeners_of.get(name, []),
+                        runners_of.get(name, []),
                     )
                 except KubeError as error:
                     obstacles[name] = Obstacle(f"ARC's controller is refused: {error}")
@@ -70,49 +75,44 @@ class Arc:
             if not job.runner and (obstacle := obstacles.get(job.scale_set, otherwise)):
                 self._github.explain(job, obstacle)
 
-    def _tend_runner_set(self, runner_set: Manifest, all_runners: Sequence[Manifest]) -> None:
-        own = [r for r in all_runners if reading.owner(r, "uid") == reading.uid(runner_set)]
-        if not reading.deleting(runner_set):
-            status = {"currentReplicas": len(own), **runners.counts(own)}
-            self._world.set_status(runner_set, status)
+    def _tend_runner_set(self, runner_set: RunnerSet, all_runners: Sequence[Runner]) -> None:
+        own = [r for r in all_runners if r.owned_by(runner_set)]
+        if not runner_set.deleting:
+            counts = runners.counts(own)
+            self._world.set_status(runner_set, {"currentReplicas": sum(counts.values()), **counts})
             return
         for runner in own:
-            if not runners.is_busy(runner):
+            if not runner.busy:
                 self._world.delete(runner)
         if not own:
             self._world.release(runner_set, builders.RUNNER_SET_FINALIZER)
 
-    def _tear_down(self, scale_set: Manifest, parts: Sequence[Manifest]) -> None:
+    def _tear_down(self, scale_set: ScaleSet, parts: Sequence[Named]) -> None:
         for part in parts:
             self._world.delete(part)
         if not parts:
-            self._github.unregister(reading.name(scale_set))
+            self._github.unregister(scale_set.name)
             self._world.release(scale_set, builders.SCALE_SET_FINALIZER)
 
     def _controller(self) -> tuple[str | None, str]:
         """Return the deployed controller's version, if it tells, and its image."""
-        found = self._world.get(kinds.DEPLOYMENT, chart.CONTROLLER, names.ARC_NAMESPACE) or {}
-        containers = dig(found, "spec", "template", "spec", "containers", default=[{}])
-        image = containers[0].get("image", _DEFAULT_IMAGE)
+        found = self._world.find(Workload, kinds.DEPLOYMENT, chart.CONTROLLER, names.ARC_NAMESPACE)
+        image = found.spec.template.container()["image"] if found else _DEFAULT_IMAGE
         tag = image.rpartition(":")[2]
         return tag if tag[:1].isdigit() else None, image
 
-    def _register(self, scale_set: Manifest) -> Manifest:
-        spec, name = scale_set["spec"], reading.name(scale_set)
-        finalizers = scale_set["metadata"].get("finalizers", [])
-        stored = reading.annotations(scale_set).get(builders.ID, "")
+    def _register(self, scale_set: ScaleSet) -> Manifest:
+        finalizers = scale_set.metadata.finalizers
         notes = {
-            builders.ID: stored
-            if stored.isdecimal() and int(stored)
-            else str(self._github.register(name)),
-            "actions.github.com/runner-group-name": spec.get("runnerGroup", "Default"),
-            "actions.github.com/runner-scale-set-name": spec.get("runnerScaleSetName", name),
+            ID_ANNOTATION: str(scale_set.id or self._github.register(scale_set.name)),
+            "actions.github.com/runner-group-name": scale_set.spec.runner_group or "Default",
+            "actions.github.com/runner-scale-set-name": scale_set.label,
         }
         held = builders.SCALE_SET_FINALIZER in finalizers
-        if held and notes.items() <= reading.annotations(scale_set).items():
-            return scale_set
+        if held and notes.items() <= scale_set.annotations.items():
+            return self._world.whole(scale_set)
         metadata = {
-            "resourceVersion": scale_set["metadata"]["resourceVersion"],
+            "resourceVersion": scale_set.metadata.resource_version,
             "annotations": notes,
             "finalizers": finalizers if held else [*finalizers, builders.SCALE_SET_FINALIZER],
         }
@@ -120,67 +120,68 @@ class Arc:
 
     def _serve(
         self,
-        scale_set: Manifest,
-        runner_sets: Sequence[Manifest],
-        listeners: Sequence[Manifest],
-        own_runners: Sequence[Manifest],
+        scale_set: ScaleSet,
+        runner_sets: Sequence[RunnerSet],
+        listeners: Sequence[Listener],
+        own_runners: Sequence[Runner],
     ) -> Obstacle | None:
         """Keep a scale set's objects. Return what keeps it from taking jobs."""
-        world, name = self._world, reading.name(scale_set)
+        world, name = self._world, scale_set.name
         version, image = self._controller()
-        labelled = reading.labels(scale_set).get(chart.VERSION_LABEL, "")
+        labelled = scale_set.labels.get(chart.VERSION_LABEL, "")
         if not labelled or not chart.versions_agree(labelled, version or labelled):
             log.info("ARC: deleting %s, as its version is %r, not %s", name, labelled, version)
             world.delete(scale_set)
             return None
-        scale_set = self._register(scale_set)
-        current = self._one(runner_sets, builders.runner_hash(scale_set))
-        current = current or world.create(builders.runner_set(scale_set))
-        listener = self._one(listeners, builders.listener_hash(scale_set))
-        status = {"phase": "Running", "currentRunners": len(own_runners)}
-        world.set_status(scale_set, status | runners.counts(own_runners))
-        if listener is None and listeners:
-            return _STARTING
-        listener = listener or world.create(builders.listener(scale_set, current, image))
+        whole = self._register(scale_set)
+        current = self._one(runner_sets, builders.runner_hash(whole))
+        current = current or world.view(RunnerSet, world.create(builders.runner_set(whole)))
+        listener = self._one(listeners, builders.listener_hash(whole))
+        counts = runners.counts(own_runners)
+        status = {"phase": "Running", "currentRunners": sum(counts.values())}
+        world.set_status(whole, status | counts)
+        if listener is None:
+            if listeners:
+                return _STARTING
+            listener = world.view(Listener, world.create(builders.listener(whole, current, image)))
         if obstacle := self._keep_listener_pod(listener, current):
             return obstacle
         jobs = [job for job in self._github.open.values() if job.scale_set == name]
         self._runners.scale(listener, current, own_runners, jobs)
         return None
 
-    def _one(self, parts: Sequence[Manifest], digest: str) -> Manifest | None:
+    def _one(self, parts: Sequence[V], digest: str) -> V | None:
         """Return the part that was made from today's spec, and delete the others."""
-        fresh = (p for p in parts if _has_hash(p, digest) and not reading.deleting(p))
+        staying = (part for part in parts if not part.deleting)
+        fresh = (p for p in staying if p.annotations.get(builders.SPEC_HASH) == digest)
         kept = next(fresh, None)
         for part in parts:
             if part is not kept:
                 self._world.delete(part)
         return kept
 
-    def _crash(self, listener: Manifest, current: Manifest) -> str | None:
-        spec = listener["spec"]
-        id_, runner_set = spec["runnerScaleSetId"], spec["ephemeralRunnerSetName"]
-        if id_ != self._github.id_of(spec["autoscalingRunnerSetName"]):
+    def _crash(self, listener: Listener, current: RunnerSet) -> str | None:
+        spec = listener.spec
+        id_, runner_set = spec.runner_scale_set_id, spec.ephemeral_runner_set_name
+        if id_ != self._github.id_of(spec.autoscaling_runner_set_name):
             return f"RunnerScaleSetNotFoundException: no runner scale set has the id {id_}"
-        if runner_set != reading.name(current):
+        if runner_set != current.name:
             return f'ephemeralrunnersets.actions.github.com "{runner_set}" not found'
         return None
 
-    def _keep_listener_pod(self, listener: Manifest, current: Manifest) -> Obstacle | None:
+    def _keep_listener_pod(self, listener: Listener, current: RunnerSet) -> Obstacle | None:
         world = self._world
-        pod = world.get(kinds.POD, reading.name(listener), names.ARC_NAMESPACE)
-        pod = pod or world.create(builders.listener_pod(listener))
-        if reading.owner(pod, "uid") != reading.uid(listener) or reading.ended(pod):
+        pod = world.find(Pod, kinds.POD, listener.name, names.ARC_NAMESPACE)
+        pod = pod or world.view(Pod, world.create(builders.listener_pod(world.whole(listener))))
+        if not pod.owned_by(listener) or pod.finished:
             world.delete(pod)
             return _STARTING
         if crash := self._crash(listener, current):
-            if reading.annotations(pod).get(marks.CRASH) != crash:
+            if pod.annotations.get(marks.CRASH) != crash:
                 world.patch(pod, {"metadata": {"annotations": {marks.CRASH: crash}}})
             return Obstacle(f"its listener crashes: {crash}")
-        if not reading.ready(pod):
+        if not pod.ready:
             return self._github.pod_obstacle(pod, "listener")
-        if dig(current, "spec", "ephemeralRunnerSpec", "runnerScaleSetId") != dig(
-            listener, "spec", "runnerScaleSetId"
-        ):
+        if current.scale_set_id != listener.spec.runner_scale_set_id:
             return Obstacle("its runner set still has a former id, so no runner can register")
         return None

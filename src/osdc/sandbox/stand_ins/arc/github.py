@@ -8,12 +8,15 @@ import msgspec
 from osdc.clients.kube import kinds
 from osdc.clients.kube.errors import KubeError
 from osdc.model import names
+from osdc.model.arc.runners import Runner
 from osdc.model.errors import OsdcError
 from osdc.model.kube.manifests import Manifest, dig
+from osdc.model.kube.nodes import Node
+from osdc.model.kube.pods import Halt, Pod
+from osdc.model.kube.views import Named
 from osdc.sandbox import jobs, marks, registrations
 from osdc.sandbox.jobs import Job
-from osdc.sandbox.node.state import Node
-from osdc.sandbox.stand_ins import reading
+from osdc.sandbox.node.state import Node as RealNode
 from osdc.sandbox.stand_ins.arc import hooks
 from osdc.sandbox.stand_ins.world import Obstacle, World, log
 
@@ -23,30 +26,29 @@ _LOG_BYTES = 128 * 1024
 _LOG_POLL_SECONDS = 0.1
 
 
-def _loss(pod: Manifest | None, role: str) -> str:
+def _loss(pod: Pod | None, role: str) -> str:
     """Say how a pod was lost, if it was."""
-    if pod and not reading.deleting(pod) and reading.phase(pod) != "Failed":
+    failed = pod and pod.status.phase == "Failed"
+    if pod and not pod.deleting and not failed:
         return ""
-    cause = reading.condition(pod or {}, "DisruptionTarget").get("message")
-    failed = pod and reading.phase(pod) == "Failed"
+    cause = pod and pod.status.condition("DisruptionTarget").message
     return f"its {role} pod {'failed' if failed else 'was deleted'}{f': {cause}' if cause else ''}"
 
 
-def _result(pod: Manifest | None) -> Manifest:
+def _result(pod: Pod) -> Halt | None:
     """Return how the job's container ended, if it really ran."""
-    if not pod or marks.REAL not in reading.labels(pod) or reading.deleting(pod):
-        return {}
-    statuses = pod["status"].get("containerStatuses", ())
-    return next((s["state"].get("terminated", {}) for s in statuses if s["name"] == "job"), {})
+    if marks.REAL not in pod.labels or pod.deleting:
+        return None
+    return next((c.state.terminated for c in pod.containers if c.name == "job"), None)
 
 
-def _failure(pod: Manifest, result: Manifest) -> str:
-    if result.get("reason") == "OOMKilled":
-        limit = dig(pod["spec"]["containers"][0], "resources", "limits", "memory")
+def _failure(pod: Pod, result: Halt) -> str:
+    if result.reason == "OOMKilled":
+        limit = dig(pod.spec.containers[0].resources, "limits", "memory")
         return f"it ran out of memory; its limit is {limit}"
-    if result.get("reason") == "StartError":
-        return f"its container did not start: {result.get('message')}"
-    return f"its command exited with {result['exitCode']}" if result["exitCode"] else ""
+    if result.reason == "StartError":
+        return f"its container did not start: {result.message}"
+    return f"its command exited with {result.exit_code}" if result.exit_code else ""
 
 
 class GitHub:
@@ -101,24 +103,24 @@ class GitHub:
             job, reason=obstacle.text, stuck=obstacle.lasting and self._world.reached(certain_at)
         )
 
-    def pod_obstacle(self, pod: Manifest, role: str) -> Obstacle:
-        found = self._world.obstacles.get(reading.uid(pod))
+    def pod_obstacle(self, pod: Pod, role: str) -> Obstacle:
+        found = self._world.obstacles.get(pod.uid)
         if found and found.lasting:
             return found._replace(text=f"its {role} pod waits: {found.text}")
         return Obstacle(f"its {role} pod is starting", lasting=False)
 
-    def assign(self, job: Job, runner: Manifest) -> None:
-        taken = {"runner": reading.name(runner), "assigned_at": time.time()}
+    def assign(self, job: Job, runner: Runner) -> None:
+        taken = {"runner": runner.name, "assigned_at": time.time()}
         self._world.set_status(runner, {"jobId": job.name, "jobDisplayName": "sandbox job"})
         self.update(job, state="preparing", reason="", stuck=False, **taken)
 
     def advance(self) -> None:
         """Read the jobs, and move on those that have a runner."""
         world, found = self._world, []
-        for record in world.all(kinds.CONFIG_MAP):
-            if jobs.LABEL in reading.labels(record):
+        for record in world.views(Named, kinds.CONFIG_MAP):
+            if jobs.LABEL in record.labels:
                 with world.handling(record):
-                    found.append((Job.parse(record), record))
+                    found.append((Job.parse(world.whole(record)), record))
         found.sort(key=lambda pair: pair[0].queued_at)
         self.open = {job.name: job for job, _ in found if not job.finished}
         for job, record in found:
@@ -132,38 +134,36 @@ class GitHub:
             job, state=state, reason=failure, stuck=False, finished_at=time.time(), **result
         )
 
-    def _report(self, job: Job, pod: Manifest, result: Manifest) -> None:
-        output = Node.named(reading.labels(pod)[marks.REAL]).job_log(result.get("containerID", ""))
+    def _report(self, job: Job, pod: Pod, result: Halt) -> None:
+        output = RealNode.named(pod.labels[marks.REAL]).job_log(result.container_id)
         if output is None:
             self._world.reached(self._world.now + _LOG_POLL_SECONDS)
             return
         cut = "(earlier output is left out)\n" if len(output) > _LOG_BYTES else ""
         text = cut + output[-_LOG_BYTES:].decode(errors="replace")
         job = self._started(job, pod)
-        self._finish(job, _failure(pod, result), exit_code=result["exitCode"], log=text)
+        self._finish(job, _failure(pod, result), exit_code=result.exit_code, log=text)
 
     def _advance(self, job: Job) -> None:
         world = self._world
-        runner_pod = world.get(kinds.POD, job.runner, names.RUNNER_NAMESPACE)
-        pod = world.get(kinds.POD, hooks.job_pod_name(job.runner), names.RUNNER_NAMESPACE)
-        if pod and reading.labels(pod).get(hooks.RUNNER_POD) != job.runner:
-            pod = None
+        runner_pod = world.find(Pod, kinds.POD, job.runner, names.RUNNER_NAMESPACE)
+        pod = hooks.job_pod(world, job.runner)
         if pod and (result := _result(pod)):
             self._report(job, pod, result)
         elif lost := _loss(runner_pod, "runner") or (job.pod and _loss(pod, "job")):
             self._finish(job, lost)
         elif runner_pod and pod:
-            self._follow(job, pod, hooks.prepare_seconds(runner_pod))
+            self._follow(job, pod, hooks.prepare_seconds(world.template(runner_pod)))
         elif runner_pod:
             try:
-                self.update(job, pod=reading.name(hooks.start_job_pod(world, runner_pod, job)))
+                self.update(job, pod=hooks.start_job_pod(world, runner_pod, job))
             except OsdcError as error:
                 if isinstance(error, KubeError) and error.status not in _REFUSALS:
                     raise
                 self._finish(job, f"its job pod could not be created: {error}")
 
-    def _follow(self, job: Job, pod: Manifest, prepare_seconds: int) -> None:
-        if reading.phase(pod) == "Pending":
+    def _follow(self, job: Job, pod: Pod, prepare_seconds: int) -> None:
+        if pod.status.phase == "Pending":
             obstacle = self.pod_obstacle(pod, "job")
             if self._world.reached((job.assigned_at or 0) + prepare_seconds):
                 self._finish(job, f"not ready within {prepare_seconds} s: {obstacle.text}")
@@ -171,22 +171,18 @@ class GitHub:
                 self.explain(job, obstacle)
             return
         job = self._started(job, pod)
-        if job.command is not None and marks.REAL not in reading.labels(pod):
+        if job.command is not None and marks.REAL not in pod.labels:
             self._finish(job, "its command cannot run: the real node is gone, or lacks an image")
-        elif job.command is None and reading.phase(pod) == "Succeeded":
+        elif job.command is None and pod.status.phase == "Succeeded":
             self._finish(job)
 
-    def _started(self, job: Job, pod: Manifest) -> Job:
+    def _started(self, job: Job, pod: Pod) -> Job:
         if job.state == "running":
             return job
-        labels = reading.labels(self._world.get(kinds.NODE, reading.node_of(pod)) or {})
-        place = {
-            "pod": reading.name(pod),
-            "node": reading.node_of(pod),
-            "pool": labels.get(names.NODE_POOL, ""),
-            "fleet": labels.get(names.FLEET, ""),
-            "instance_type": labels.get(names.KUBERNETES_INSTANCE_TYPE, ""),
-        }
+        place = {"pod": pod.name, "node": pod.spec.node_name}
+        if node := self._world.find(Node, kinds.NODE, pod.spec.node_name):
+            fleet = node.labels.get(names.FLEET, "")
+            place |= {"pool": node.pool, "fleet": fleet, "instance_type": node.instance_type}
         return self.update(
             job, state="running", reason="", stuck=False, started_at=time.time(), **place
         )

@@ -6,41 +6,40 @@ from osdc.clients.kube import kinds
 from osdc.model import names
 from osdc.model.errors import OsdcError
 from osdc.model.kube.manifests import Manifest, dig
+from osdc.model.kube.pods import RUNNER_POD_LABEL, Pod, Template
 from osdc.model.yaml_loader import SafeLoader
 from osdc.sandbox import marks
 from osdc.sandbox.jobs import Job
-from osdc.sandbox.stand_ins import reading
-from osdc.sandbox.stand_ins.world import World
-
-RUNNER_POD = "runner-pod"
+from osdc.sandbox.stand_ins.world import World, made_by
 
 _NAME_KEPT = 54
 _DEFAULT_PREPARE_SECONDS = 600
 
 
-def _runner(pod: Manifest) -> Manifest:
-    for container in pod["spec"]["containers"]:
-        if container["name"] == "runner":
-            return dict(container)
-    raise OsdcError("the runner pod has no container named runner")
-
-
-def prepare_seconds(runner_pod: Manifest) -> int:
-    written = reading.variables(_runner(runner_pod)).get(names.PREPARE_TIMEOUT_VARIABLE, "")
+def prepare_seconds(runner_pod: Template) -> int:
+    written = runner_pod.variables("runner").get(names.PREPARE_TIMEOUT_VARIABLE, "")
     return int(written) if written.isdecimal() else _DEFAULT_PREPARE_SECONDS
 
 
-def job_pod_name(runner: str) -> str:
+def _job_pod_name(runner: str) -> str:
     return f"{runner[:_NAME_KEPT]}-workflow"
 
 
-def _template(world: World, runner_pod: Manifest) -> Manifest:
-    container = _runner(runner_pod)
-    path = reading.variables(container).get("ACTIONS_RUNNER_CONTAINER_HOOK_TEMPLATE")
+def job_pod(world: World, runner: str) -> Pod | None:
+    """Two runners with long names can ask for the same pod, which only the first gets."""
+    pod = world.find(Pod, kinds.POD, _job_pod_name(runner), names.RUNNER_NAMESPACE)
+    return pod if pod and pod.runner == runner else None
+
+
+def _template(world: World, runner_pod: Pod) -> Manifest:
+    runner = world.template(runner_pod)
+    if not runner.container("runner"):
+        raise OsdcError("the runner pod has no container named runner")
+    path = runner.variables("runner").get("ACTIONS_RUNNER_CONTAINER_HOOK_TEMPLATE")
     if not path:
         return {}
-    name, key = reading.mounted_file(runner_pod, container, path) or ("", "")
-    text = dig(world.get(kinds.CONFIG_MAP, name, reading.namespace(runner_pod)), "data", key)
+    name, key = runner.mounted_file(path, "runner")
+    text = world.file(name, key, runner_pod.namespace)
     if text is None:
         raise OsdcError(f"the hook template {path} is not in the runner pod")
     try:
@@ -52,13 +51,13 @@ def _template(world: World, runner_pod: Manifest) -> Manifest:
     return template
 
 
-def start_job_pod(world: World, runner_pod: Manifest, job: Job) -> Manifest:
-    """Create the job's pod with the rights of the runner's ServiceAccount."""
-    template, namespace = _template(world, runner_pod), reading.namespace(runner_pod)
+def start_job_pod(world: World, runner_pod: Pod, job: Job) -> str:
+    """Create the job's pod with the rights of the runner's ServiceAccount, and name it."""
+    template, namespace = _template(world, runner_pod), runner_pod.namespace
     spec = dig(template, "spec", default={})
     written = {container.get("name", ""): container for container in spec.get("containers", ())}
     main = {**written.get("$job", {}), "name": "job", "image": job.image}
-    notes = reading.annotations(template)
+    notes = dig(template, "metadata", "annotations", default={})
     if job.command is None:
         notes = {**notes, marks.RUN_SECONDS: str(job.seconds)}
     else:
@@ -66,11 +65,13 @@ def start_job_pod(world: World, runner_pod: Manifest, job: Job) -> Manifest:
         main |= {"command": ["sh", "-c", job.command.replace("$", "$$")], "args": []}
     others = [container for name, container in written.items() if not name.startswith("$")]
     metadata = {
-        "name": job_pod_name(job.runner),
+        "name": _job_pod_name(job.runner),
         "namespace": namespace,
-        "labels": {**reading.labels(template), RUNNER_POD: job.runner},
+        "labels": {**dig(template, "metadata", "labels", default={}), RUNNER_POD_LABEL: job.runner},
         "annotations": notes,
     }
     whole = {"restartPolicy": "Never", **spec, "containers": [main, *others]}
-    account = f"system:serviceaccount:{namespace}:{runner_pod['spec']['serviceAccountName']}"
-    return world.create(reading.made_by("arc", kinds.POD, metadata, spec=whole), user=account)
+    account = world.template(runner_pod).spec["serviceAccountName"]
+    user = f"system:serviceaccount:{namespace}:{account}"
+    world.create(made_by("arc", kinds.POD, metadata, spec=whole), user=user)
+    return _job_pod_name(job.runner)

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from osdc.clients.kube import kinds
 from osdc.clients.kube.errors import KubeError
-from osdc.model.kube.manifests import Manifest, dig
+from osdc.model import wording
+from osdc.model.arc.runners import Runner
+from osdc.model.arc.scale_sets import Listener, RunnerSet
+from osdc.model.kube.pods import Pod
 from osdc.sandbox.jobs import Job
-from osdc.sandbox.stand_ins import reading
 from osdc.sandbox.stand_ins.arc import builders, hooks
 from osdc.sandbox.stand_ins.arc.github import GitHub
 from osdc.sandbox.stand_ins.world import Obstacle, World
@@ -14,13 +16,15 @@ from osdc.sandbox.stand_ins.world import Obstacle, World
 _STARTING = Obstacle("its runner pod is starting", lasting=False)
 
 
-def is_busy(runner: Manifest) -> bool:
-    return bool(dig(runner, "status", "jobId"))
-
-
-def counts(runners: Sequence[Manifest]) -> dict[str, int]:
-    running = sum(dig(runner, "status", "phase") == "Running" for runner in runners)
-    return {"runningEphemeralRunners": running, "pendingEphemeralRunners": len(runners) - running}
+def counts(runners: Sequence[Runner]) -> dict[str, int]:
+    counted = [runner for runner in runners if runner.counts_against_cap]
+    running = sum(runner.status.phase == "Running" for runner in counted)
+    failed = sum(runner.failed for runner in counted)
+    return {
+        "runningEphemeralRunners": running,
+        "failedEphemeralRunners": failed,
+        "pendingEphemeralRunners": len(counted) - running - failed,
+    }
 
 
 class Runners:
@@ -28,78 +32,79 @@ class Runners:
         self._world = world
         self._github = github
 
-    def _pod(self, runner: Manifest) -> Manifest | None:
-        return self._world.get(kinds.POD, reading.name(runner), reading.namespace(runner))
+    def _pod(self, runner: Runner) -> Pod | None:
+        return self._world.find(Pod, kinds.POD, runner.name, runner.namespace)
 
-    def tend(self) -> list[Manifest]:
+    def tend(self) -> list[Runner]:
         """Give each runner its pod, and remove those that are done. Return the others."""
         world, kept = self._world, []
         working = {job.runner for job in self._github.open.values()}
-        for runner in world.all(kinds.RUNNER):
-            done = is_busy(runner) or reading.deleting(runner)
+        for runner in world.views(Runner, kinds.RUNNER):
+            done = runner.busy or runner.deleting
             with world.handling(runner):
-                if done and reading.name(runner) not in working:
+                if done and runner.name not in working:
                     self._remove(runner)
                 else:
                     kept.append(runner)
-                    kept[-1] = runner if done else self._keep_pod(runner)
+                    kept[-1] = runner if done or runner.finished else self._keep_pod(runner)
         return kept
 
-    def _remove(self, runner: Manifest) -> None:
-        world, name = self._world, reading.name(runner)
-        job_pod = world.get(kinds.POD, hooks.job_pod_name(name), reading.namespace(runner))
-        if job_pod and reading.labels(job_pod).get(hooks.RUNNER_POD) == name:
-            world.delete(job_pod)
-        if pod := self._pod(runner):
+    def _remove(self, runner: Runner) -> None:
+        world = self._world
+        for pod in filter(None, (hooks.job_pod(world, runner.name), self._pod(runner))):
             world.delete(pod)
         world.release(runner, *builders.RUNNER_FINALIZERS)
         world.delete(runner)
 
-    def _keep_pod(self, runner: Manifest) -> Manifest:
+    def _keep_pod(self, runner: Runner) -> Runner:
         world, pod = self._world, self._pod(runner)
-        if pod and reading.ended(pod):
+        if pod and pod.finished:
             world.delete(pod)
+            return runner
         try:
-            pod = pod or world.create(builders.runner_pod(runner))
+            pod = pod or world.view(Pod, world.create(builders.runner_pod(world.whole(runner))))
         except KubeError as error:
-            world.obstacles[reading.uid(runner)] = Obstacle(f"its runner pod is refused: {error}")
+            world.obstacles[runner.uid] = Obstacle(f"its runner pod is refused: {error}")
             raise
-        status = {"phase": reading.phase(pod), "ready": reading.ready(pod)}
-        return world.set_status(runner, {**status, "runnerName": reading.name(runner)})
+        status = {"phase": pod.status.phase, "ready": pod.ready, "runnerName": runner.name}
+        return world.view(Runner, world.set_status(runner, status))
 
-    def _obstacle(self, runner: Manifest) -> Obstacle:
+    def _obstacle(self, runner: Runner) -> Obstacle:
         pod = self._pod(runner)
-        refusal = self._world.obstacles.get(reading.uid(runner), _STARTING)
+        refusal = self._world.obstacles.get(runner.uid, _STARTING)
         return self._github.pod_obstacle(pod, "runner") if pod else refusal
 
     def scale(
         self,
-        listener: Manifest,
-        runner_set: Manifest,
-        runners: Sequence[Manifest],
+        listener: Listener,
+        runner_set: RunnerSet,
+        runners: Sequence[Runner],
         jobs: Sequence[Job],
     ) -> None:
         """Do what a working listener brings about, given the scale set's unfinished jobs."""
-        world, cap = self._world, listener["spec"]["maxRunners"]
-        wanted = min(cap, listener["spec"]["minRunners"] + len(jobs))
-        if runner_set["spec"].get("replicas") != wanted:
-            change = {"replicas": wanted, "patchID": runner_set["spec"]["patchID"] + 1}
-            runner_set = world.patch(runner_set, {"spec": change})
-        idle = [r for r in runners if not is_busy(r) and not reading.deleting(r)]
-        idle.sort(key=lambda runner: not dig(runner, "status", "ready"))
-        room = max(0, wanted - sum(map(is_busy, runners)))
-        for surplus in idle[room:]:
+        world, cap = self._world, listener.spec.max_runners
+        wanted = listener.wanted_runners(len(jobs))
+        if runner_set.spec.replicas != wanted:
+            change = {"replicas": wanted, "patchID": runner_set.spec.patch_id + 1}
+            world.patch(runner_set, {"spec": change})
+        counted = [runner for runner in runners if runner.counts_against_cap]
+        idle = [runner for runner in counted if not runner.busy and not runner.failed]
+        idle.sort(key=lambda runner: not runner.status.ready)
+        free = max(0, wanted - len(counted) + len(idle))
+        for surplus in idle[free:]:
             world.delete(surplus)
-        idle = idle[:room] + [
-            world.create(builders.runner(runner_set)) for _ in range(room - len(idle))
-        ]
+        new = builders.runner(world.whole(runner_set))
+        idle = idle[:free] + [world.view(Runner, world.create(new)) for _ in range(len(idle), free)]
         queued = [job for job in jobs if not job.runner]
         for job, runner in zip(queued, idle, strict=False):
-            if dig(runner, "status", "ready"):
+            if runner.status.ready:
                 self._github.assign(job, runner)
             else:
                 self._github.explain(job, self._obstacle(runner))
         ahead = [self._github.open[job.name] for job in jobs[:cap]]
         capped = Obstacle(f"maxRunners is {cap}", lasting=all(job.stuck for job in ahead))
+        if failed := sum(runner.failed for runner in counted):
+            text = f"ARC counts {wording.count(failed, 'failed runner')} as there to take jobs"
+            capped = Obstacle(text, lasting=failed == len(counted))
         for job in queued[len(idle) :]:
             self._github.explain(job, capped)
