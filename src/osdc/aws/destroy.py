@@ -8,8 +8,8 @@ from osdc.aws.state import State
 from osdc.clients.aws import eks
 from osdc.clients.aws.api import Service
 from osdc.clients.kube import kinds
-from osdc.clients.kube.errors import KindMissing, KubeError
-from osdc.cluster import target
+from osdc.clients.kube.errors import KubeError
+from osdc.cluster import ownership, target
 from osdc.config.project import Cluster, Project
 from osdc.model import progress, wording
 from osdc.model.errors import OsdcError
@@ -25,9 +25,7 @@ _BATCH = 500
 def _refuse_node_claims(access: target.Access, project: Project, cluster: Cluster) -> None:
     try:
         with target.connect(access, project, cluster.id) as reached:
-            claims = reached.client.list_metadata(kinds.NODE_CLAIM)
-    except KindMissing:
-        return
+            claims = ownership.metadata_of(reached.client, kinds.NODE_CLAIM)
     except KubeError as error:
         raise OsdcError(
             f"cannot tell whether {cluster.id} still has nodes: {error}\n"

@@ -9,11 +9,7 @@ from typing import Any
 import click
 
 import osdc
-from osdc.cli.options import (
-    FILE,
-    FOLDER,
-    Options,
-)
+from osdc.cli.options import FILE, FOLDER, Options
 from osdc.cli.terminal import Terminal
 from osdc.clients import variables
 from osdc.model import progress

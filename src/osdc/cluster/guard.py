@@ -2,8 +2,7 @@
 
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
-from osdc.clients.kube.errors import KindMissing
-from osdc.cluster import audit, records
+from osdc.cluster import audit, ownership, records
 from osdc.model import wording
 from osdc.model.errors import OsdcError
 from osdc.model.kube.manifests import dig
@@ -18,13 +17,6 @@ def recorded_id(client: KubeClient) -> str | None:
 def _audited_ids(client: KubeClient) -> set[str]:
     trail = audit.config_maps(client)
     return {cluster for entry in trail if (cluster := dig(entry, "data", "cluster"))}
-
-
-def _has_runners(client: KubeClient) -> bool:
-    try:
-        return bool(client.list_metadata(kinds.SCALE_SET))
-    except KindMissing:
-        return False
 
 
 def _wrong_cluster(client: KubeClient, found: str, wanted: str) -> OsdcError:
@@ -55,7 +47,8 @@ def verify(client: KubeClient, cluster_id: str, *, vouched_for: bool = False) ->
 
 def verify_for_deploy(client: KubeClient, cluster_id: str, *, vouched_for: bool) -> None:
     """Also refuse a cluster that has runners and that nothing identifies."""
-    if not verify(client, cluster_id, vouched_for=vouched_for) and _has_runners(client):
+    known = verify(client, cluster_id, vouched_for=vouched_for)
+    if not known and ownership.metadata_of(client, kinds.SCALE_SET):
         raise OsdcError(
             f"the cluster at {client.server} has runners, but no sign that it is {cluster_id}; "
             "if it is, pass --adopt"

@@ -2,7 +2,7 @@
 
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
-from osdc.clients.kube.errors import KindMissing
+from osdc.cluster import ownership
 from osdc.cluster.removal import Versioned
 from osdc.config.project import Cluster
 from osdc.model import names
@@ -27,10 +27,7 @@ def of_controller(client: KubeClient) -> str | None:
 
 def of_scale_sets(client: KubeClient) -> dict[str, str]:
     """Return the version of each live scale set by its name."""
-    try:
-        found = client.list_metadata(kinds.SCALE_SET, names.RUNNER_NAMESPACE)
-    except KindMissing:
-        return {}
+    found = ownership.metadata_of(client, kinds.SCALE_SET, names.RUNNER_NAMESPACE)
     return {m["name"]: m.get("labels", {}).get(chart.VERSION_LABEL, "unlabelled") for m in found}
 
 

@@ -17,6 +17,7 @@ from osdc.diff import fields
 from osdc.model import progress
 from osdc.model.errors import OsdcError
 from osdc.model.kube.manifests import Manifest, ObjectKey, dig
+from osdc.model.kube.workloads import Workload
 from osdc.modules.actions import HelmRelease
 from osdc.modules.artifacts.settings import ArtifactSettings
 
@@ -55,8 +56,9 @@ def _fault(client: KubeClient, stored: Manifest, namespace: str) -> str | None:
     if live is None:
         return f"{key} is missing"
     if key.kind in {kinds.DEPLOYMENT.name, kinds.STATEFUL_SET.name}:
-        wanted = dig(stored, "spec", "replicas", default=dig(live, "spec", "replicas", default=1))
-        if dig(live, "status", "readyReplicas", default=0) < wanted:
+        workload = Workload.of(live)
+        wanted = dig(stored, "spec", "replicas", default=workload.spec.replicas)
+        if workload.status.ready_replicas < wanted:
             return f"{key} is not ready"
     return None
 

@@ -104,6 +104,6 @@ def reservations(case: Case) -> Iterator[Finding]:
     if cause := case.target.lacks("AWS"):
         yield skipped("capacity reservations", cause)
     elif case.cluster:
-        from osdc.aws import reservations
+        from osdc.aws.reservations import reservation_findings
 
         yield from reservation_findings(case.project, case.cluster)

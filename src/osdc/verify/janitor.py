@@ -17,8 +17,8 @@ from osdc.cluster.target import Target
 from osdc.model.errors import OsdcError
 from osdc.model.findings import Finding
 from osdc.model.kube import times
-from osdc.model.kube.manifests import Manifest, dig
-from osdc.model.kube.pods import Pod
+from osdc.model.kube.manifests import Manifest
+from osdc.model.kube.pods import ContainerState, Halt, Pod
 from osdc.modules import objects, pods
 from osdc.modules.image_cache_janitor.module import NAME
 from osdc.verify.smoke.results import Report, Result
@@ -35,6 +35,7 @@ TIME_LIMIT_SECONDS = 600
 
 _POLL_SECONDS = 2
 _MISSED_CYCLES = 3
+_GONE = {"metadata": {"name": TRIAL_POD}, "spec": {}, "status": {"phase": "gone"}}
 
 
 def all_skipped(target: Target, cause: str) -> Report:
@@ -56,7 +57,7 @@ def janitor_pod(client: KubeClient, node: str) -> Manifest:
     ready = [
         manifest
         for manifest in found
-        if (pod := msgspec.convert(manifest, Pod)).ready and node in {"", pod.spec.node_name}
+        if (pod := Pod.of(manifest)).ready and node in {"", pod.spec.node_name}
     ]
     if not ready:
         raise OsdcError(
@@ -114,16 +115,15 @@ def _running(client: KubeClient, pod: Manifest) -> Iterator[None]:
 
 def _verdicts(client: KubeClient) -> dict[str, Verdict]:
     for _ in waiting.rounds(TIME_LIMIT_SECONDS, every=_POLL_SECONDS):
-        status = dig(client.get(kinds.POD, TRIAL_POD, NAMESPACE), "status", default={})
-        if status.get("phase") not in {"Pending", "Running"}:
+        pod = Pod.of(client.get(kinds.POD, TRIAL_POD, NAMESPACE) or _GONE)
+        if pod.status.phase not in {"Pending", "Running"}:
             break
-    state = dig((status.get("containerStatuses") or [{}])[0], "state", default={})
-    message = dig(state, "terminated", "message", default="")
+    state = pod.containers[0].state if pod.containers else ContainerState()
+    halt = state.terminated or state.waiting or Halt()
     try:
-        return msgspec.json.decode(message, type=dict[str, Verdict])
+        return msgspec.json.decode(halt.message, type=dict[str, Verdict])
     except msgspec.DecodeError:
-        cause = message or dig(state, "waiting", "reason") or status.get("message") or "no word"
-        phase = status.get("phase", "gone")
+        cause, phase = str(halt) or pod.status.message or "no word", pod.status.phase
         raise OsdcError(f"the pod {TRIAL_POD} is {phase}, with no result: {cause}") from None
 
 

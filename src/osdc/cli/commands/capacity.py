@@ -12,15 +12,7 @@ import click
 from click.core import ParameterSource
 
 from osdc.cli import output
-from osdc.cli.options import (
-    FILE,
-    NEW_FILE,
-    Decorator,
-    Options,
-    format_option,
-    out_option,
-    stacked,
-)
+from osdc.cli.options import FILE, NEW_FILE, Decorator, Options, format_option, out_option, stacked
 from osdc.model import progress
 from osdc.model.errors import OsdcError
 
@@ -183,7 +175,6 @@ def analyze_utilization(options: Options, /, cluster: str | None, **given: Any) 
 @click.pass_context
 def simulate_cluster(ctx: click.Context, /, cluster: str | None, **given: Any) -> None:
     """Simulate waits, failed jobs and cost over time."""
-
     from osdc.capacity import april, prices, setup, studies
     from osdc.capacity.simulation.run import Experiment, Faults
 

@@ -9,11 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from osdc.cli import output
-from osdc.cli.options import (
-    Options,
-    format_option,
-    out_option,
-)
+from osdc.cli.options import Options, format_option, out_option
 from osdc.model import progress, wording
 
 if TYPE_CHECKING:
@@ -47,7 +43,6 @@ def check(options: Options, clusters: tuple[str, ...], strict: bool, output_form
     Exits with 1 if there is an error. The JSON has `findings`, each with `rule`, `severity`,
     `clusters`, `file`, `line`, `subject`, `message` and `fix`.
     """
-
     # Nearly everything made here lives to the end, so collecting would only cost time.
     gc.disable()
     try:
@@ -77,7 +72,6 @@ def check(options: Options, clusters: tuple[str, ...], strict: bool, output_form
 @out_option("Write KIND.json here instead.")
 def schema(kind: str | None, out: Path | None) -> None:
     """Print JSON Schemas of the project's files, for editors."""
-
     from osdc.checks.schemas import schemas
 
     everything = schemas()

@@ -4,11 +4,7 @@ from typing import Any
 
 import click
 
-from osdc.cli.options import (
-    Options,
-    cluster_command,
-    drain_timeout_option,
-)
+from osdc.cli.options import Options, cluster_command, drain_timeout_option
 from osdc.model import progress, wording
 from osdc.model.errors import OsdcError
 

@@ -8,12 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from osdc.cli import output
-from osdc.cli.options import (
-    Options,
-    cluster_command,
-    module_option,
-    out_option,
-)
+from osdc.cli.options import Options, cluster_command, module_option, out_option
 
 if TYPE_CHECKING:
     from osdc.cluster.audit import Subject
@@ -63,7 +58,6 @@ def _status_text(subjects: "list[Subject]", *, filtered: bool) -> str:
 @click.argument("name", required=False, help="Only this module or command.")
 def deploy_status(options: Options, cluster: str, name: str | None, output_format: str) -> None:
     """Show who deployed what, and how it ended."""
-
     from osdc.cluster import audit
 
     with options.connect(cluster) as reached:

@@ -10,10 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from osdc.cli import output
-from osdc.cli.options import (
-    Options,
-    cluster_command,
-)
+from osdc.cli.options import Options, cluster_command
 from osdc.clients import waiting
 from osdc.model import progress, wording
 from osdc.model.errors import OsdcError
@@ -127,7 +124,7 @@ def _screen(overview: "Overview", every_runner: bool) -> str:
         (
             *(r.name, r.running, r.waiting, "none" if r.cap is None else r.cap),
             times.readable_duration(r.longest_wait_seconds) if r.waiting else "-",
-            "closed" if r.cap == 0 else "at cap" if r.at_cap else "",
+            "paused" if r.cap == 0 else "at cap" if r.at_cap else "",
         )
         for r in shown
     ]
@@ -143,8 +140,8 @@ def _screen(overview: "Overview", every_runner: bool) -> str:
     ]
     lines = [output.table(("RUNNER", "RUNNING", "WAITING", "CAP", "LONGEST WAIT", ""), runner_rows)]
     if hidden := [r for r in runners if r not in shown]:
-        closed = sum(r.cap == 0 for r in hidden)
-        lines.append(f"{len(hidden)} more have no job, {closed} of them closed; --all shows them")
+        paused = sum(r.cap == 0 for r in hidden)
+        lines.append(f"{len(hidden)} more have no job, {paused} of them paused; --all shows them")
     headings = ("FLEET", "NODES", "CLOSED", "CPU", "MEMORY", "GPU", "USD/H")
     totals = (
         f"{sum(r.running for r in runners):,} running, {sum(r.waiting for r in runners):,} "
@@ -179,7 +176,6 @@ def status(
 
     With --watch and --format json, each read is one line.
     """
-
     from osdc.clients.kube.errors import KubeError
     from osdc.diagnose.status import read
     from osdc.model.kube import times

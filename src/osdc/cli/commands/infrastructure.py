@@ -6,11 +6,7 @@ from typing import IO, TYPE_CHECKING
 import click
 
 from osdc.cli import output, terminal
-from osdc.cli.options import (
-    Options,
-    cluster_command,
-    format_option,
-)
+from osdc.cli.options import Options, cluster_command, format_option
 from osdc.clients import variables
 from osdc.model import progress, wording
 from osdc.model.errors import OsdcError

@@ -5,11 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from osdc.cli import output, terminal
-from osdc.cli.options import (
-    Options,
-    cluster_command,
-    drain_timeout_option,
-)
+from osdc.cli.options import Options, cluster_command, drain_timeout_option
 from osdc.clients import variables
 from osdc.model import progress, wording
 

@@ -6,12 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from osdc.cli import output
-from osdc.cli.options import (
-    FILE,
-    FOLDER,
-    Options,
-    format_option,
-)
+from osdc.cli.options import FILE, FOLDER, Options, format_option
 from osdc.model import progress, wording
 from osdc.model.errors import OsdcError
 

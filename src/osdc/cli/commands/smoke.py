@@ -8,12 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from osdc.cli import output, terminal
-from osdc.cli.options import (
-    NEW_FILE,
-    Options,
-    cluster_command,
-    module_option,
-)
+from osdc.cli.options import NEW_FILE, Options, cluster_command, module_option
 from osdc.model import progress
 from osdc.model.errors import OsdcError
 

@@ -38,7 +38,7 @@ def _objects(bundle: Bundle, module: ModuleBundle, reads: Reads) -> Iterator[Pro
     if not reads.on_eks:
         wanted = list(map(facts.without_unknown_annotations, wanted))
     known = tuple(manifest for manifest in wanted if not facts.unknown_facts(manifest))
-    comparable, survey = replace(module, actions=(Objects(known),)), reads.survey()
+    comparable, survey = replace(module, actions=(Objects(known),)), reads.live()
     for change in live.object_changes(
         reads.client, bundle, [comparable], reads.inventory(), survey
     ):
