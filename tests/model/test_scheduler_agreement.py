@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from osdc.clients.kube import kinds
 from osdc.model.kube import resources, scheduling
-from osdc.model.kube.scheduling import NodeShape, PodShape, Shortage
+from osdc.model.kube.nodes import Node
+from osdc.model.kube.scheduling import PodShape, Shortage
 from osdc.modules import objects
 from tests.support.sandbox_fixtures import sandbox_in
 from tests.support.waiting import eventually
@@ -105,7 +106,7 @@ def pair(number):
 
 def model_says(node, residents, pod):
     """Return the model's obstacle, and the resources that it finds short."""
-    shape, asking = NodeShape.parse(node), PodShape.parse(pod["spec"])
+    shape, asking = Node.of(node).shape, PodShape.parse(pod["spec"])
     used = resources.total(resources.pod_requests(resident["spec"]) for resident in residents)
     obstacle = scheduling.why_not(asking, shape, used)
     short = scheduling.shortages(asking.requests, shape.allocatable.minus(used))

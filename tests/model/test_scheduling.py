@@ -1,17 +1,18 @@
 import pytest
 
-from osdc.model.kube import manifests, resources, scheduling, selectors
+from osdc.model.kube import manifests, resources, scheduling
+from osdc.model.kube.nodes import Node
 from osdc.model.kube.quantities import GI
 from osdc.model.kube.resources import Resources
-from osdc.model.kube.scheduling import NodeShape, PodShape
+from osdc.model.kube.scheduling import PodShape
 
-NODE = NodeShape.parse(
+NODE = Node.of(
     {
         "metadata": {"name": "n", "labels": {"size": "8", "zone": "a"}},
         "spec": {"taints": [{"key": "soft", "effect": "PreferNoSchedule"}]},
         "status": {"allocatable": {"cpu": "4", "memory": "8Gi", "pods": "10"}},
     }
-)
+).shape
 
 
 def container(cpu, **more):
@@ -90,7 +91,7 @@ def test_the_first_obstacle_is_named(spec, reason):
 
 
 def test_a_cordon_is_a_taint():
-    node = NodeShape.parse({"metadata": {"name": "n"}, "spec": {"unschedulable": True}})
+    node = Node.of({"metadata": {"name": "n"}, "spec": {"unschedulable": True}}).shape
     barred = scheduling.mismatch(PodShape.parse({}), node)
     assert str(barred) == "does not tolerate the taint node.kubernetes.io/unschedulable:NoSchedule"
 
@@ -103,9 +104,7 @@ def test_room_arithmetic():
     assert Resources.parse(pod.to_quantities()) == pod
 
 
-def test_label_selectors_and_pod_templates():
-    selector = selectors.label_selector({"matchLabels": {"zone": "a"}, **term("size", "In", "9")})
-    assert str(selectors.first_unmet(selector, NODE.labels)) == "size=9"
+def test_pod_templates():
     pod = {"kind": "Pod", "spec": {}}
     job = {"kind": "Job", "spec": {"template": pod}}
     holders = [pod, job, {"kind": "CronJob", "spec": {"jobTemplate": job}}, {"kind": "Service"}]

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 
 from osdc.agents.compactor import scope
 from osdc.agents.compactor.decisions import TAINT, UNTAINT, Decision
@@ -83,18 +84,14 @@ class Events:
                 log.warning("no Event for %s: %s", event["involvedObject"]["name"], error)
 
 
+@dataclass
 class Actions:
-    def __init__(
-        self,
-        writer: NodeWriter,
-        events: Events,
-        metrics: Metrics,
-        on_write: Callable[[NodeRecord], None],
-    ) -> None:
-        self._writer = writer
-        self._events = events
-        self._metrics = metrics
-        self._on_write = on_write
+    _writer: NodeWriter
+    _events: Events
+    _metrics: Metrics
+    _on_write: Callable[[NodeRecord], None]
+
+    def __post_init__(self) -> None:
         self._would: set[tuple[str, str]] = set()
         self._would_since = time.monotonic()
 

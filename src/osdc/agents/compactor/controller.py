@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from osdc.agents.compactor import planning
 from osdc.agents.compactor.actions import Actions
@@ -59,26 +60,18 @@ class Alarm:
         self._rung.clear()
 
 
+@dataclass
 class Controller:
-    def __init__(
-        self,
-        settings: Settings,
-        alarm: Alarm,
-        cache: Cache,
-        election: Election,
-        store: Store,
-        actions: Actions,
-        health: Health,
-        metrics: Metrics,
-    ) -> None:
-        self._settings = settings
-        self._alarm = alarm
-        self._cache = cache
-        self._election = election
-        self._store = store
-        self._actions = actions
-        self._health = health
-        self._metrics = metrics
+    _settings: Settings
+    _alarm: Alarm
+    _cache: Cache
+    _election: Election
+    _store: Store
+    _actions: Actions
+    _health: Health
+    _metrics: Metrics
+
+    def __post_init__(self) -> None:
         self._term = 0
         self._memory = Memory()
         self._cycled_at = 0.0

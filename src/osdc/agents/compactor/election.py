@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from osdc.agents.compactor.cache import Cache
 from osdc.agents.compactor.server import Health
@@ -20,27 +21,21 @@ _RENEW_SECONDS = 3.0
 _STANDBY_SECONDS = 1.0
 
 
+@dataclass
 class Election:
-    def __init__(
-        self,
-        lease: Lease,
-        store: Store,
-        identity: str,
-        cache: Cache,
-        health: Health,
-        on_change: Callable[[], None],
-    ) -> None:
+    _lease: Lease
+    _store: Store
+    _identity: str
+    _cache: Cache
+    _health: Health
+    _on_change: Callable[[], None]
+
+    def __post_init__(self) -> None:
         self.fault = ""
         """Why the last round failed, if it did."""
         self.has_voted = False
         self.has_company = False
         """Whether another replica was ready in the last round."""
-        self._lease = lease
-        self._store = store
-        self._identity = identity
-        self._cache = cache
-        self._health = health
-        self._on_change = on_change
         self._term = 0
         self._leader = ""
         self._trusted_until = 0.0

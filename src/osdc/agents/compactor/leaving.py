@@ -1,6 +1,7 @@
 """What a replica does when it stops: hand over if another is ready, else take our marks off."""
 
 import logging
+from dataclasses import dataclass
 
 from osdc.agents.compactor import scope, snapshot
 from osdc.agents.compactor.actions import Actions
@@ -26,22 +27,16 @@ _NODES_PER_RENEWAL = 100
 _REASON = "the last compactor is stopping"
 
 
+@dataclass
 class Departure:
-    def __init__(
-        self,
-        client: KubeClient,
-        lease: Lease,
-        store: Store,
-        identity: str,
-        read_node: NodeReader,
-        actions: Actions,
-    ) -> None:
-        self._client = client
-        self._lease = lease
-        self._store = store
-        self._identity = identity
-        self._read_node = read_node
-        self._actions = actions
+    _client: KubeClient
+    _lease: Lease
+    _store: Store
+    _identity: str
+    _read_node: NodeReader
+    _actions: Actions
+
+    def __post_init__(self) -> None:
         self._first_heard: dict[str, float] = {}
         self._progress_at = 0.0
 

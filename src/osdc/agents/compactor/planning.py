@@ -1,7 +1,7 @@
 """The compactor's decisions, as pure functions of a snapshot. The simulator calls them too."""
 
 import heapq
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from osdc.agents.compactor import packing, tainting
@@ -10,6 +10,7 @@ from osdc.agents.compactor.memory import Memory, with_demand
 from osdc.agents.compactor.pending import Simulation
 from osdc.agents.compactor.settings import Settings
 from osdc.agents.compactor.snapshot import Node, Snapshot
+from osdc.model.kube.views import grouped
 
 _NOT_OURS = "its NodePool is not managed by the compactor"
 
@@ -28,7 +29,7 @@ def plan(snapshot: Snapshot, settings: Settings, now: float, *, may_taint: bool 
     decisions += _reservations(nodes, reserved)
     pending = simulation.demand()
     reports = []
-    for name, members in sorted(_by(nodes, "fleet").items()):
+    for name, members in sorted(grouped(nodes, lambda node: node.fleet).items()):
         sizes = Counter(pod.requests for node in members for pod in node.pods)
         demand = packing.nodes_needed(sizes + pending.get(name, Counter()), members)
         memory.peaks[name] = with_demand(memory.peaks.get(name, ()), demand, now)
@@ -73,13 +74,6 @@ def _schedule(
     return nodes, simulation, memory
 
 
-def _by(nodes: Iterable[Node], attribute: str) -> dict[str, list[Node]]:
-    groups = defaultdict(list)
-    for node in nodes:
-        groups[getattr(node, attribute)].append(node)
-    return groups
-
-
 def _choose_reserved(
     nodes: Sequence[Node], simulation: Simulation, settings: Settings, now: float
 ) -> set[Node]:
@@ -89,7 +83,7 @@ def _choose_reserved(
     if not (count := settings.capacity_reservation_nodes):
         return set()
     eligible = (n for n in nodes if n.usable and not tainting.is_overdue(n, settings, now))
-    pools = _by(eligible, "pool").values()
+    pools = grouped(eligible, lambda node: node.pool).values()
     return {node for pool in pools for node in heapq.nsmallest(count, pool, key=preference)}
 
 

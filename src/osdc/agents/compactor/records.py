@@ -15,6 +15,7 @@ from osdc.model.kube import resources, times
 from osdc.model.kube.manifests import Manifest
 from osdc.model.kube.nodes import LiveTaint, Node
 from osdc.model.kube.pods import Pod
+from osdc.model.kube.resources import NOTHING
 from osdc.model.kube.scheduling import NodeShape, PodShape
 from osdc.model.kube.views import Named
 
@@ -43,16 +44,23 @@ def holding(
     shape: NodeShape, created_at: float, bound: Collection[PodRecord], **marks: bool
 ) -> snapshot.Node:
     """Return a node with these pods as the plan sees it. The simulator's nodes come here too."""
-    pods = [pod for pod in bound if not pod.terminating]
-    workload = [pod for pod in pods if not pod.daemon]
+    workload, daemons, terminating, last_start, warm = [], [], NOTHING, 0.0, False
+    for pod in bound:
+        if pod.terminating:
+            terminating = terminating.plus(pod.shape.requests)
+        elif pod.daemon:
+            daemons.append(pod.shape.requests)
+        else:
+            workload.append(pod.shape)
+            last_start, warm = max(last_start, pod.since), warm or pod.placeholder
     return snapshot.Node(
         shape,
         created_at,
-        [pod.shape for pod in workload],
-        daemons=resources.total([pod.shape.requests for pod in pods if pod.daemon]),
-        terminating=resources.total([pod.shape.requests for pod in bound if pod.terminating]),
-        last_pod_start=max((pod.since for pod in workload), default=0.0),
-        warm=any(pod.placeholder for pod in workload),
+        workload,
+        daemons=daemons[0] if len(daemons) == 1 else resources.total(daemons),
+        terminating=terminating,
+        last_pod_start=last_start,
+        warm=warm,
         **marks,
     )
 

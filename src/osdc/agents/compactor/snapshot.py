@@ -78,30 +78,6 @@ class Node:
     no other node, but until they are gone the scheduler sees only `free_now`.
     """
 
-    __slots__ = (
-        "created_at",
-        "daemons",
-        "empty",
-        "exposed",
-        "fleet",
-        "free",
-        "free_now",
-        "guarded",
-        "kind",
-        "last_pod_start",
-        "managed",
-        "name",
-        "pods",
-        "pool",
-        "reserved",
-        "shape",
-        "tainted",
-        "usable",
-        "utilisation",
-        "warm",
-        "workload",
-    )
-
     def __init__(
         self,
         shape: NodeShape,

@@ -264,10 +264,9 @@ class World:
 
     def replace_list(self, subject: Subject, section: str, key: str, items: list[Any]) -> Manifest:
         """Replace a list that others write too. A rival's write makes this fail with 409."""
-        found = self.whole(subject)
-        change: Manifest = {"metadata": {"resourceVersion": str(version(found))}}
+        change: Manifest = {"metadata": {"resourceVersion": str(version(self.whole(subject)))}}
         change.setdefault(section, {})[key] = items
-        return self.patch(found, change)
+        return self.patch(subject, change)
 
     def release(self, subject: Subject, *finalizers: str) -> None:
         found = self.whole(subject)

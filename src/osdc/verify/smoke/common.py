@@ -38,16 +38,16 @@ def _objects(bundle: Bundle, module: ModuleBundle, reads: Reads) -> Iterator[Pro
     if not reads.on_eks:
         wanted = list(map(facts.without_unknown_annotations, wanted))
     known = tuple(manifest for manifest in wanted if not facts.unknown_facts(manifest))
-    comparable, survey = replace(module, actions=(Objects(known),)), reads.live()
+    comparable, listed = replace(module, actions=(Objects(known),)), reads.live()
     for change in live.object_changes(
-        reads.client, bundle, [comparable], reads.inventory(), survey
+        reads.client, bundle, [comparable], reads.inventory(), listed
     ):
         paths = wording.listing(field.path for field in change.fields)
         how = {"create": "is missing", "update": f"differs in {paths}", "delete": "is stale"}
         yield Problem(f"the {change.key} {how[change.action]}", key=change.key)
     for manifest in known:
         key = ObjectKey.of(manifest)
-        if dig(survey.metadata(manifest["apiVersion"], key), "deletionTimestamp"):
+        if dig(listed.metadata(manifest["apiVersion"], key), "deletionTimestamp"):
             yield Problem(f"the {key} is being deleted", key=key)
     if unknown := facts.unknown_facts(wanted):
         cause = f"no deploy has recorded {wording.listing(unknown)}"
@@ -103,7 +103,7 @@ def _workload(module: ModuleBundle, wanted: Manifest, reads: Reads) -> Iterator[
     elif not least:
         raise Skipped("it is scaled to no replicas")
     if key.kind == "DaemonSet":
-        # A rollout that has stalled is only the symptom of these.
+        # Also during a rollout, which a pod that fails would stall.
         with suppress(Skipped) if lag else nullcontext():
             yield from daemons.problems(reads, key, found)
 
