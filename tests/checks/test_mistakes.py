@@ -188,7 +188,7 @@ MISTAKES = [
     M("Arm pool that takes any job", "error job-architecture", "NodePool", manifests_module(own_pool("taints: []", instance_type="m7g.16xlarge")), "NoSchedule taint"),
     M("two GPU models in a fleet", "warning other-gpu", "g5", [(P4D, "  instances:\n", "  instances:\n    - {type: g5.48xlarge, weight: 1, node_disk_size: 900}\n")], "a fleet of its own"),
     M("DaemonSet that fills every node", "error job-too-large", "DaemonSet", manifests_module(workload(memory="100Gi"))),
-    M("DaemonSet that fills the base", "error workload-has-no-node", "DaemonSet", manifests_module(workload(pod="tolerations: [{key: CriticalAddonsOnly, operator: Exists}]", memory="13Gi")), "takes the room of"),
+    M("DaemonSet that fills the base", "error workload-has-no-node", "DaemonSet", manifests_module(workload(pod="tolerations: [{key: CriticalAddonsOnly, operator: Exists}]", memory="13Gi")), "takes the capacity of"),
     M("unknown class", "error no-pool-of-class", "runner_class", [(SMALL, "gpu: 0", "runner_class: trusted")], "extra_labels", fixes=1),
     M("only release pools", "error no-pool-of-class", "instance_type", [(R7G, "instances:", "release:")], fixes=1),
     M("runner pod fleet deleted", "error runner-pod-fleet", "arc-runners", [(RUNNER_PODS,)]),

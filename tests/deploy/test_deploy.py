@@ -497,7 +497,7 @@ def test_a_taint_remover_is_kept_while_a_live_pool_sets_its_taint(run, cluster, 
         "defaults:\n",
         "defaults:\n  node_init: {algif_mitigation: false}\n",
     )
-    assert "pools still set node-init.osdc.io/algif-mitigation" in run("deploy-base", "west").stderr
+    assert "startup taint node-init.osdc.io/algif-mitigation" in run("deploy-base", "west").stderr
     assert cluster.client.get(kinds.DAEMON_SET, "algif-mitigation", "kube-system")
     run("deploy", "west")
     assert not cluster.client.get(kinds.DAEMON_SET, "algif-mitigation", "kube-system")

@@ -266,7 +266,7 @@ def test_a_job_learns_of_a_startup_taint_that_will_never_clear(client):
     key = "example.com/forever"
     taints = {"startupTaints": [{"key": key, "effect": "NoSchedule"}]}
     client.patch(kinds.NODE_POOL, "g4dn-2xlarge", {"spec": {"template": {"spec": taints}}})
-    job = told(client, "linux-gpu-t4", f"{key}, which no DaemonSet clears")
+    job = told(client, "linux-gpu-t4", f"{key}, as no DaemonSet clears")
 
     spec = live.pod("", "1m", image="unpullable", tolerations=[{"operator": "Exists"}])["spec"]
     spec["nodeSelector"] = {names.FLEET: "g4dn"}

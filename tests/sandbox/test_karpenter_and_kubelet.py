@@ -70,7 +70,7 @@ def passes(client, tag):
     run(client, f"tick-{tag}", "clock", "1m", memory="1Mi")
 
 
-def test_the_heaviest_pool_that_fits_launches_and_pods_share_a_node(client):
+def test_the_highest_weight_pool_that_fits_launches_and_pods_share_a_node(client):
     client.apply(pool("weights", "m7i.xlarge", weight=100))
     client.apply(pool("weights", "m7i.2xlarge", weight=10))
     client.apply(pool("weights", "m7i.4xlarge", weight=50))

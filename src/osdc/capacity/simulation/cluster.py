@@ -9,6 +9,7 @@ from itertools import count
 from typing import Any, TypeVar
 
 from osdc.agents.compactor import snapshot
+from osdc.agents.compactor.records import PodRecord
 from osdc.capacity.setup import PricedOffering
 from osdc.model.karpenter.budgets import Budget, Reason
 from osdc.model.kube.resources import Resources
@@ -114,6 +115,8 @@ class Pod:
     """None for a placeholder."""
     node: Node | None = None
     bound_at: float = 0.0
+    record: PodRecord | None = None
+    """The pod as the compactor has seen it on its node."""
 
 
 class Clock:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cache
 from itertools import chain
 
 from osdc.agents.compactor import planning, records, snapshot
@@ -11,9 +12,10 @@ from osdc.agents.compactor.memory import Memory
 from osdc.agents.compactor.records import PodRecord
 from osdc.agents.compactor.settings import Settings
 from osdc.agents.compactor.snapshot import PendingPod, Snapshot
-from osdc.capacity.simulation.cluster import Clock, Fleet, Kind, Node
+from osdc.capacity.simulation.cluster import Clock, Fleet, Kind, Node, Pod
 from osdc.capacity.simulation.karpenter import Karpenter
 from osdc.capacity.simulation.scheduler import Scheduler
+from osdc.model.kube.resources import Resources
 from osdc.model.kube.scheduling import NodeShape, PodShape
 
 PLAN_SECONDS = 60
@@ -96,7 +98,7 @@ class Compactor:
             for pod in chain(kind.pending, kind.pending_placeholders)
         ]
         return Snapshot(
-            [node.view or view_of(node) for node in nodes], pending, self._memories[fleet]
+            [node.view or _view(node) for node in nodes], pending, self._memories[fleet]
         )
 
     def _carry_out(self, fleet: Fleet, plan: Plan) -> None:
@@ -117,17 +119,23 @@ class Compactor:
         self._scheduler.untaint(*untainted)
 
 
-def _record(shape: PodShape, since: float, *, daemon: bool, placeholder: bool) -> PodRecord:
-    return PodRecord("", "", "", shape, daemon, placeholder, False, since, False)
+def _record(pod: Pod) -> PodRecord:
+    placeholder = not pod.on_bound
+    pod.record = PodRecord(
+        "", "", "", pod.kind.shape, False, placeholder, False, pod.bound_at, False
+    )
+    return pod.record
 
 
-def view_of(node: Node) -> snapshot.Node:
+@cache
+def _daemons(overhead: Resources) -> PodRecord:
+    return PodRecord("", "", "", PodShape(overhead), True, False, False, 0, False)
+
+
+def _view(node: Node) -> snapshot.Node:
     offering = node.group.offering
-    pods = [
-        _record(pod.kind.shape, pod.bound_at, daemon=False, placeholder=not pod.on_bound)
-        for pod in node.pods
-    ]
-    pods.append(_record(PodShape(offering.overhead), 0, daemon=True, placeholder=False))
+    pods = [pod.record or _record(pod) for pod in node.pods]
+    pods.append(_daemons(offering.overhead))
     shape = NodeShape(node.name, offering.node.labels, offering.node.taints, offering.allocatable)
     node.view = records.holding(
         shape, node.launched_at, pods, tainted=node.place < 0, reserved=node.reserved
