@@ -513,13 +513,13 @@ def test_a_rollout_is_awaited_and_a_slow_one_is_a_warning(cluster, monkeypatch, 
     client.patch(
         kinds.DAEMON_SET,
         "w",
-        {"status": {**seen, "desiredNumberScheduled": 2, "updatedNumberScheduled": 1}},
+        {"status": {**seen, "currentNumberScheduled": 2, "updatedNumberScheduled": 1}},
         "default",
         subresource="status",
     )
     monkeypatch.setenv("OSDC_ROLLOUT_TIMEOUT_SECS", "0")
     settling.wait_for_rollouts(client, written, "west")
-    assert "DaemonSet default/w after 0 s: 1 of 2 pods" in capsys.readouterr().err
+    assert "after 0 s, DaemonSet default/w has 1 old replica left" in capsys.readouterr().err
 
     done = {
         **seen,

@@ -367,7 +367,8 @@ class TestHealing:
         def recover():
             eventually(restarted)
             generation = east.client.get(*controller, ARC)["metadata"]["generation"]
-            status = {"readyReplicas": 2, "updatedReplicas": 2, "observedGeneration": generation}
+            status = dict.fromkeys(("readyReplicas", "availableReplicas", "updatedReplicas"), 2)
+            status["observedGeneration"] = generation
             east.patch(*controller, {"status": status}, ARC)
 
         meanwhile(recover)
@@ -390,7 +391,7 @@ class TestHealing:
         east.delete(kinds.POD, "ac-small-listener", ARC)
         east.pod("ac-small-listener", ARC, {"spec": {"containers": [{}]}}, "", unschedulable())
         (failure,) = healed(east, QUICK).results
-        assert "make room on the base nodes; `osdc check east`" in failure.detail
+        assert "free capacity on the base nodes; `osdc check east`" in failure.detail
 
     def test_a_missing_controller_takes_a_deploy(self, east):
         east.delete(kinds.DEPLOYMENT, "arc-gha-rs-controller", ARC)

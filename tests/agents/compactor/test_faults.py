@@ -78,7 +78,7 @@ def test_it_outlives_a_restart_and_weakness_5_stops_cleanly_with_an_outdated_tok
     doomed = sorted(compacted.closed())[::-3]
     compactor.process.send_signal(signal.SIGTERM)
     compactor.process.send_signal(signal.SIGCONT)
-    eventually(lambda: "reopened" in compactor.log)
+    eventually(lambda: "untainted" in compactor.log)
     for name in doomed:
         compacted.client.delete(kinds.NODE, name)
     assert compactor.process.wait(scope.GRACE_SECONDS) == 0

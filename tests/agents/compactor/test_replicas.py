@@ -37,6 +37,7 @@ def test_weakness_7_the_peak_and_the_cooldown_survive_a_restart(compacted):
     assert second.metric("compactor_fleet_cooldown_blocks_total", fleet="a") > 0
     state = json.loads(compacted.shared_data()["state.json"])
     assert (state["version"], state["memory"]["peaks"]["a"][0][1]) == (1, 5)
+    assert set(state["memory"]) == {"peaks", "burst_at", "closed_at"}
 
 
 def test_weakness_8_a_handover_reopens_nothing_and_the_last_replica_cleans_up(compacted):

@@ -34,14 +34,14 @@ def test_it_closes_the_surplus_says_why_and_reopens_for_a_pod_whatever_the_inter
     assert compactor.metric("node_compactor_taint_operations_total", action="burst_untaint") == 1
     assert compactor.metric("node_compactor_tainted_nodes", fleet="a") == 1
 
-    reason = "the pending pod default/waiting fits no open node"
-    assert f"reopened n0: {reason}" in compactor.log
+    reason = "the pending pod default/waiting fits no untainted node"
+    assert f"untainted n0: {reason}" in compactor.log
     eventually(lambda: len(compacted.client.list_objects(kinds.EVENT, "default")) == 3)
     events = compacted.client.list_objects(kinds.EVENT, "default")
     assert {(e["involvedObject"]["name"], e["message"]) for e in events} == {
-        ("n0", "Closed: the fleet a needs 1 of its 3 nodes, and this one is 0% used"),
-        ("n2", "Closed: the fleet a needs 1 of its 3 nodes, and this one is 0% used"),
-        ("n0", f"Reopened: {reason}"),
+        ("n0", "Tainted: the fleet a needs 1 of its 3 nodes, and this one is 0% used"),
+        ("n2", "Tainted: the fleet a needs 1 of its 3 nodes, and this one is 0% used"),
+        ("n0", f"Untainted: {reason}"),
     }
     assert compactor.get("/nothing").status_code == 404
     assert compactor.stop(signal.SIGINT) == 0
@@ -81,7 +81,7 @@ def test_weakness_6_a_dry_run_writes_to_no_node_even_when_it_stops(compacted):
     assert compacted.client.get(kinds.LEASE, scope.NAME, scope.NAMESPACE) is None
     assert compactor.stop() == 0
     assert compacted.versions() == before
-    for intention in ("close n1", "reserve n0", "release z-closed"):
+    for intention in ("taint n1", "reserve n0", "release z-closed"):
         assert compactor.log.count(f"dry run: would {intention}") == 1
 
 
@@ -116,7 +116,7 @@ def test_weakness_15_a_guarded_node_holds_nothing_up_and_is_never_reported_as_do
     assert compactor.metric("node_compactor_taint_operations_total", status="success") == 2
     assert compactor.log.count("guarded-open: it has the label instance-type") == 1
     assert compactor.stop() == 1
-    assert "error: guarded-closed stays closed" in compactor.log
+    assert "error: guarded-closed stays tainted" in compactor.log
     assert {n for n, version in compacted.versions().items() if version == before[n]} == {
         "guarded-open",
         "guarded-closed",
