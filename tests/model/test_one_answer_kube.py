@@ -208,6 +208,14 @@ def test_what_a_pod_counts_as(found, booked, reschedulable, pending):
     assert {reader: bool(said) for reader, said in waits.items()} == dict.fromkeys(waits, pending)
 
 
+@pytest.mark.parametrize(("age", "rule"), [(5, "pod-being-scheduled"), (300, "pod-unschedulable")])
+def test_why_blames_no_launch_for_a_nominated_pod(age, rule):
+    found = pod("", {"creationTimestamp": ago(age)}, {"nominatedNodeName": "node"})
+    (step,) = job_path.one_pod(case_of(found), Pod.of(found))
+    assert step.rule == rule
+    assert "is nominated for node" in step.message
+
+
 def test_the_compactor_untaints_for_a_pod_that_fits_only_once_another_has_terminated():
     pods = pod(metadata={"deletionTimestamp": ago(-30)}), pod("", name="next")
     plan = planning.absorb(compactors_view(*pods, tainted_spare=True), Settings(), NOW)

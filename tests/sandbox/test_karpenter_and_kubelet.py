@@ -90,8 +90,9 @@ def test_the_highest_weight_pool_that_fits_launches_and_pods_share_a_node(client
 
 def test_a_node_stays_for_its_pools_delay_once_empty_and_then_goes(client):
     client.apply(pool("brief"))
-    node = run(client, "brief", "brief", annotations={marks.RUN_SECONDS: "0.1"})
-    live.in_phase(client, "brief", "Succeeded")
+    brief = {marks.RUN_SECONDS: "0.1"}
+    client.create(live.pod("brief", "3", **placement("brief"), annotations=brief))
+    node = live.in_phase(client, "brief", "Succeeded")["spec"]["nodeName"]
     passes(client, "brief")
     assert client.get(kinds.NODE, node)
 
