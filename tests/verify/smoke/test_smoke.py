@@ -316,7 +316,7 @@ def test_a_check_passes_until_its_own_fault(fleet, eks, path, fault, said):
             drop(kinds.SECRET, "logging", ""),
             "no loki-username",
         ),
-        ("keda/replicas", "other", drop(kinds.DEPLOYMENT, "keda", ""), "needs a chart"),
+        ("keda/replicas", targets.Target, drop(kinds.DEPLOYMENT, "keda", ""), "needs a chart"),
         ("arc-runners/listener-environment", targets.Eks, drop(kinds.POD, ARC, ""), "no listener"),
         (
             "arc-runners/placeholder",
@@ -510,20 +510,20 @@ def test_failing_checks_share_one_schedule_after_a_rollout_has_had_its_time(
         run.retry_delays()
 
 
-def test_a_retry_reads_afresh_and_stops_once_all_is_well(fleet, cluster):
-    broken = [True]
-    cluster.edit(kinds.DEPLOYMENT, "keda", lambda items: [] if broken else items)
+def test_a_retry_reads_afresh_and_stops_once_all_is_well(fleet, cluster, clock):
+    cluster.edit(kinds.DEPLOYMENT, "keda", lambda items: items if clock.pauses else [])
     suite = suite_of(fleet, cluster, path="keda/replicas")
-    assert not suite.run([1, 1], lambda _: broken.pop()).failed
+    assert (suite.run([1, 1]).failed, clock.pauses) == (False, [1])
 
 
 @pytest.mark.parametrize(
     "plural", ["/deployments", "/nodes", "/nodepools", "/autoscalinglisteners"]
 )
-def test_a_forbidden_list_fails_at_once(fleet, cluster, plural):
+def test_a_forbidden_list_fails_at_once(fleet, cluster, plural, clock):
     suite = suite_of(fleet, cluster, path=("eks/", "nodepools/", "arc-runners/listeners"))
     cluster.forbidden = plural
-    assert {error.rule for error in suite.run([1], pytest.fail).errors()} == {"unreadable"}
+    assert {error.rule for error in suite.run([1]).errors()} == {"unreadable"}
+    assert clock.pauses == []
 
 
 OWN_TESTS = """\
