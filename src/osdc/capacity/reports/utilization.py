@@ -199,4 +199,6 @@ def _add_peak(made: Report, setup: Setup, load: Load) -> None:
         Table("Every runner at its peak", ["pool", "type", "nodes", "an hour"], rows),
         Table("Runners that cannot reach their peak", ["runner", "peak", "can run"], capped),
     ]
-    made.assumptions.append("At the peak, every runner has its own peak at once, up to its cap.")
+    made.assumptions.append(
+        "At the peak, every runner has its own peak at once, up to its cap. No pool has limits."
+    )
