@@ -197,7 +197,7 @@ def test_refused_writes_fail_the_cycle_and_the_clean_up(compacted, monkeypatch):
     replica.start()
     try:
         eventually(lambda: replica.metrics.registry.get_sample_value(*errors) >= 2)
-        assert "cannot close n0" in replica.health.why_unready()
+        assert "cannot taint n0" in replica.health.why_unready()
         assert replica.metrics.successes() == 0
         trouble = store.why_not_cycling(compacted.client, time.time(), dry_run=False)
         assert trouble == f"{replica.identity} leads, but it has not yet completed a cycle"
