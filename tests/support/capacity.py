@@ -6,6 +6,8 @@ from osdc.capacity import prices, setup
 from osdc.capacity.load.kinds import Job, Trace
 from osdc.capacity.setup import Timings
 from osdc.capacity.simulation.run import Experiment, Faults, simulate
+from osdc.model.arc.job_needs import JobNeeds
+from osdc.model.kube.pods import Template
 from osdc.modules import registry
 from tests.support import projects
 
@@ -83,8 +85,15 @@ def setup_of(root, timings=ROUND):
     return replace(built, timings=timings or built.timings)
 
 
-def with_runners(built, **changes):
-    return replace(built, runners=tuple(replace(runner, **changes) for runner in built.runners))
+def with_runners(built, packs=None, **changes):
+    def changed(runner):
+        needs, worker = runner.needs, runner.needs.worker
+        if packs is not None:
+            scheduler = {"schedulerName": "bin-pack-scheduler" if packs else ""}
+            worker = replace(worker, template=Template(worker.template.spec | scheduler))
+        return replace(runner, needs=JobNeeds((*needs.helpers, worker)), **changes)
+
+    return replace(built, runners=tuple(map(changed, built.runners)))
 
 
 def trace(*jobs):

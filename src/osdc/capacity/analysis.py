@@ -1,6 +1,7 @@
 """How each runner's pods pack onto each pool that can hold them."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from osdc.capacity.setup import PricedOffering, Runner, Setup
@@ -27,15 +28,16 @@ class Fit(NamedTuple):
 class Packing(NamedTuple):
     runner: Runner
     fits: list[Fit]
-    """Highest weight first."""
-    runner_pod: Fit | None
+    """Of the pod that runs the steps, highest weight first."""
+    helpers: list[Fit | None]
+    """The first choice of each of the job's other pods."""
     obstacle: str
     """Why its jobs cannot run, if they cannot."""
 
     def usd_per_job_hour(self, fit: Fit) -> float | None:
-        """Return what a job and its runner pod cost on full nodes."""
-        job, pod = fit.usd_per_pod_hour, self.runner_pod and self.runner_pod.usd_per_pod_hour
-        return None if job is None or pod is None else job + pod
+        """Return what a job's pods cost on full nodes."""
+        costs = [each and each.usd_per_pod_hour for each in (fit, *self.helpers)]
+        return None if None in costs else sum(filter(None, costs))
 
 
 def _fits(setup: Setup, pod: PodShape) -> Iterator[Fit]:
@@ -47,22 +49,24 @@ def _fits(setup: Setup, pod: PodShape) -> Iterator[Fit]:
         yield Fit(offering, pods, max(used, key=used.__getitem__), left, used)
 
 
-def _obstacle(setup: Setup, runner: Runner, fits: list[Fit], runner_pod: Fit | None) -> str:
+def _obstacle(setup: Setup, runner: Runner, fits: list[Fit], helpers: list[Fit | None]) -> str:
     if runner.cap == 0:
         return "it is capped at 0: paused, or excluded in this region"
     if fits:
-        return "" if runner_pod else "no pool holds its runner pod"
+        homeless = (pod for pod, fit in zip(runner.needs.helpers, helpers, strict=True) if not fit)
+        return next((f"no pool holds its {pod.name}" for pod in homeless), "")
     own = [offering for offering in setup.offerings if offering.fleet == runner.fleet]
     if not own:
         return f"the cluster has no pool of the fleet {runner.fleet}"
     largest = max(own, key=lambda offering: offering.free)
-    return f"on {largest.instance.name} its job {largest.why_not(runner.job)}"
+    return f"on {largest.instance.name} its job {largest.why_not(runner.needs.worker.shape)}"
 
 
 def packings(setup: Setup) -> list[Packing]:
-    runner_pods = {pod: next(_fits(setup, pod), None) for pod in {r.pod for r in setup.runners}}
+    first_choice = cache(lambda pod: next(_fits(setup, pod), None))
     found = []
     for runner in setup.runners:
-        fits, runner_pod = list(_fits(setup, runner.job)), runner_pods[runner.pod]
-        found.append(Packing(runner, fits, runner_pod, _obstacle(setup, runner, fits, runner_pod)))
+        fits = list(_fits(setup, runner.needs.worker.shape))
+        helpers = [first_choice(pod.shape) for pod in runner.needs.helpers]
+        found.append(Packing(runner, fits, helpers, _obstacle(setup, runner, fits, helpers)))
     return found

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from osdc.capacity.setup import PricedOffering, Runner, Setup
@@ -78,13 +79,14 @@ def at_peak(setup: Setup, peaks: Mapping[str, int]) -> Peak:
     wanted: Counter[Runner] = Counter()
     for label, runner in setup.runners_for(peaks).items():
         wanted[runner] += peaks[label]
-    hosts = {pod: setup.offerings_for(pod) for pod in {p for r in wanted for p in (r.job, r.pod)}}
+    hosts = cache(setup.offerings_for)
     pods: Counter[PodShape] = Counter()
     running = {}
     for runner, peak in wanted.items():
-        cap = runner.cap if hosts[runner.job] and hosts[runner.pod] else 0
+        shapes = [pod.shape for pod in reversed(runner.needs.pods)]
+        cap = runner.cap if all(map(hosts, shapes)) else 0
         running[runner.name] = jobs = peak if cap is None else min(peak, cap)
-        pods[runner.job] += jobs
-        pods[runner.pod] += jobs
-    demands = [Demand(pod.requests, count, hosts[pod]) for pod, count in pods.items() if count]
+        for shape in shapes:
+            pods[shape] += jobs
+    demands = [Demand(pod.requests, count, hosts(pod)) for pod, count in pods.items() if count]
     return Peak(launches(demands, {}), running, {r.name: peak for r, peak in wanted.items()})

@@ -8,7 +8,8 @@ from osdc.agents.compactor.settings import Settings as CompactorAgentSettings
 from osdc.capacity.prices import Prices
 from osdc.config.project import Project
 from osdc.model import names
-from osdc.model.arc.scale_sets import ScaleSet
+from osdc.model.arc import job_needs
+from osdc.model.arc.job_needs import JobNeeds, NeededPod
 from osdc.model.cron import Window
 from osdc.model.errors import OsdcError
 from osdc.model.findings import FindingsError
@@ -17,7 +18,7 @@ from osdc.model.kube.resources import Resources
 from osdc.model.kube.scheduling import PodShape
 from osdc.modules import rendering
 from osdc.modules.arc.settings import ArcSettings
-from osdc.modules.arc_runners import job_pod, resolve
+from osdc.modules.arc_runners import resolve
 from osdc.modules.arc_runners.settings import RunnersSettings
 from osdc.modules.bin_pack_scheduler import module as bin_pack_scheduler
 from osdc.modules.bundle import Bundle
@@ -55,17 +56,18 @@ class PricedOffering(Offering):
         return 0 if self.why_not(pod) else pod.requests.copies_in(self.free)
 
 
+def packs(pod: NeededPod) -> bool:
+    """Tell whether it goes to the fullest node rather than the emptiest."""
+    return pod.scheduler == bin_pack_scheduler.NAME
+
+
 @dataclass(frozen=True, kw_only=True)
 class Runner:
     name: str
     label: str
     fleet: str
-    job: PodShape
-    pod: PodShape
-    """The runner pod, which lives as long as its job."""
+    needs: JobNeeds = field(hash=False)
     cap: int | None
-    packs: bool
-    """Whether its jobs go to the fullest node rather than the emptiest."""
     warm: int = 0
     warm_windows: tuple[Window, ...] = ()
 
@@ -175,17 +177,14 @@ def build(project: Project, cluster_id: str, prices: Prices) -> Setup:
 
 def _runners(project: Project, bundle: Bundle) -> tuple[Runner, ...]:
     is_fork = bundle.cluster.settings(ArcSettings).is_fork
-    rendered = map(ScaleSet.of, bundle.of_kind("AutoscalingRunnerSet"))
-    pods = {scale_set.name: scale_set.spec.template.shape for scale_set in rendered}
+    needs = job_needs.read(bundle.objects)
     return tuple(
         Runner(
             name=scale_set.runner.name,
             label=scale_set.label,
             fleet=scale_set.runner.fleet,
-            job=PodShape.parse(job_pod.job_pod(scale_set)["spec"]),
-            pod=pods[scale_set.name],
+            needs=needs[scale_set.name],
             cap=scale_set.max_runners,
-            packs=scale_set.scheduler == bin_pack_scheduler.NAME,
             warm=scale_set.proactive if is_fork else scale_set.warm,
             warm_windows=tuple(
                 Window(*w.cron(), w.timezone, jobs) for w, jobs in scale_set.warm_windows

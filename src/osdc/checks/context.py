@@ -8,6 +8,8 @@ from typing import NamedTuple
 from osdc.checks import fitting
 from osdc.config.project import Cluster, Project
 from osdc.config.settings import Settings
+from osdc.model.arc import job_needs
+from osdc.model.arc.job_needs import JobNeeds
 from osdc.model.findings import Finding, Origin
 from osdc.model.karpenter.pools import Offering, Pool
 from osdc.model.kube import taints
@@ -78,19 +80,23 @@ class ClusterView:
         return {pool.name: pool for pool in self.all_pools if pool.offered_in(self.cluster)}
 
     @cached_property
+    def offered(self) -> list[tuple[ScaleSet, JobNeeds]]:
+        """Return the runners that the region offers, each with what its jobs need."""
+        defining = {scale_set.module for scale_set in self.scale_sets}
+        modules = (m for m in self.bundle.modules if m.name in defining) if self.bundle else ()
+        needs = job_needs.read(manifest for module in modules for manifest in module.objects)
+        return [(s, needs[s.name]) for s in self.scale_sets if s.name in needs and not s.excluded]
+
+    @cached_property
     def jobs(self) -> list[fitting.Job]:
-        """Return the runners that the region offers, but for those that a known error touches."""
-        if self.bundle is None:
-            return []
+        """Return the offered runners, but for those that a known error touches."""
         files, fleets = self.unsound_files(), self.unsound_fleets()
         sound = [
-            scale_set
-            for scale_set in self.scale_sets
-            if not scale_set.excluded
-            and scale_set.runner.fleet not in fleets
-            and scale_set.runner.origin().file not in files
+            (scale_set, needs)
+            for scale_set, needs in self.offered
+            if scale_set.runner.fleet not in fleets and scale_set.runner.origin().file not in files
         ]
-        return fitting.place(sound, self.bundle.offerings)
+        return fitting.place(sound, self.bundle.offerings if self.bundle else [])
 
     @cached_property
     def workloads(self) -> list[fitting.Workload]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from osdc.model import instances, names
+from osdc.model.arc.job_needs import JobNeeds
 from osdc.model.findings import Origin
 from osdc.model.instances import InstanceType
 from osdc.model.karpenter import pools
@@ -18,7 +19,6 @@ from osdc.model.kube.quantities import GI
 from osdc.model.kube.resources import Resources
 from osdc.model.kube.scheduling import NodeShape, PodShape
 from osdc.modules.arc_runners.definitions import Runner
-from osdc.modules.arc_runners.job_pod import job_placement, job_resources
 from osdc.modules.arc_runners.resolve import ScaleSet
 from osdc.modules.bundle import Bundle
 from osdc.modules.eks.base_nodes import base_node
@@ -46,6 +46,7 @@ STRICT_NUMA = (SINGLE_CELL, "restricted")
 class Job(NamedTuple):
     scale_set: ScaleSet
     pod: PodShape
+    """The pod that runs its steps."""
     allowed: list[Offering]
     """The nodes that it may run on, highest weight first."""
     fitting: list[Offering]
@@ -56,26 +57,19 @@ class Job(NamedTuple):
         return self.scale_set.runner
 
 
-def job_shape(scale_set: ScaleSet) -> PodShape:
-    container = {"resources": job_resources(scale_set.runner)}
-    return PodShape.parse({**job_placement(scale_set), "containers": [container]})
-
-
 def fleet_of(offering: Offering) -> str:
     """Return the fleet whose jobs alone the node takes, or nothing if it takes any."""
     return next((taint.value for taint in offering.pool.taints if taint.key == names.FLEET), "")
 
 
-def place(scale_sets: Iterable[ScaleSet], offerings: Sequence[Offering]) -> list[Job]:
+def place(needs: Iterable[tuple[ScaleSet, JobNeeds]], offerings: Sequence[Offering]) -> list[Job]:
     by_fleet: dict[str, list[int]] = defaultdict(list)
     for index, offering in enumerate(offerings):
         by_fleet[fleet_of(offering)].append(index)
     jobs = []
-    for scale_set in scale_sets:
-        pod = job_shape(scale_set)
-        near = [
-            offerings[index] for index in sorted(by_fleet[scale_set.runner.fleet] + by_fleet[""])
-        ]
+    for scale_set, job in needs:
+        pod = job.worker.shape
+        near = [offerings[index] for index in sorted(by_fleet[job.worker.fleet] + by_fleet[""])]
         allowed = [offering for offering in near if not scheduling.mismatch(pod, offering.node)]
         fitting = [offering for offering in allowed if pod.requests.fits_in(offering.free)]
         jobs.append(Job(scale_set, pod, allowed, fitting))

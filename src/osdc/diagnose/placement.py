@@ -8,6 +8,7 @@ from osdc.cluster import outages
 from osdc.diagnose import containers, launching, taint_checks
 from osdc.diagnose.case import Case
 from osdc.model import names, startup_taints
+from osdc.model.arc import job_needs
 from osdc.model.findings import Finding, Origin
 from osdc.model.karpenter.pools import Offering
 from osdc.model.kube import quantities, resources, scheduling, times
@@ -35,10 +36,6 @@ class PendingPod(NamedTuple):
     definition: Runner | None = None
     """The file that sets its size."""
     scheduler: str = ""
-
-    @property
-    def fleet(self) -> str:
-        return next((t.value for t in self.shape.tolerations if t.key == names.FLEET), "")
 
 
 def steps(case: Case, pending: PendingPod) -> Iterator[Step]:
@@ -174,7 +171,7 @@ def _missing_pool(case: Case, pending: PendingPod, allowed: list[Offering]) -> F
             return Finding("pool-missing", "error", message, fix, bundle.origins[key], subject=name)
     if allowed:
         return None
-    fleet = pending.fleet
+    fleet = job_needs.fleet_of(pending.shape)
     message = f"no pool takes {pending.name}"
     if own := [offering for offering in case.offerings if offering.pool.fleet == fleet]:
         barred = scheduling.mismatch(pending.shape, own[0].node)

@@ -7,12 +7,11 @@ from osdc.cluster import ownership
 from osdc.cluster.snapshot import Snapshot
 from osdc.config import schema
 from osdc.config.project import Cluster, Project
-from osdc.model import names, startup_taints, wording
+from osdc.model import startup_taints, wording
+from osdc.model.arc.job_needs import JobNeeds
 from osdc.model.karpenter import pools
-from osdc.model.kube.manifests import ObjectKey, dig
-from osdc.model.kube.selectors import Requirement
+from osdc.model.kube.manifests import ObjectKey, by_name
 from osdc.modules import registry
-from osdc.modules.arc_runners import resolve
 from osdc.modules.declaration import Module
 
 _FINALIZED_BY = {
@@ -86,26 +85,19 @@ class Dependents:
     def _jobs(self) -> Iterator[str]:
         """Find scale sets that would go on taking jobs which could never start."""
         gone = self._doomed_names(kinds.SCALE_SET.name)
-        live = {n: s for n, s in self._snapshot.scale_sets_by_name.items() if n not in gone}
-        fleets = {s.name: s.runner.fleet for s in resolve.scale_sets(self._project, self._cluster)}
+        config_maps = by_name(self._snapshot.hook_config_maps)
+        live = {
+            scale_set.name: JobNeeds.of(scale_set.spec.template, config_maps.get).pods
+            for scale_set in self._snapshot.scale_sets
+            if scale_set.name not in gone
+        }
         lost = {p.fleet for p in self._pools.values()} - {p.fleet for p in self._staying_pools}
-        lost_labels = {Requirement(names.FLEET, "In", (fleet,)) for fleet in lost}
-        stranded = [
-            name
-            for name, scale_set in live.items()
-            if fleets.get(name) in lost
-            or any(need in lost_labels for need in scale_set.spec.template.shape.selector)
-        ]
-        if stranded:
+        if stranded := [name for name, pods in live.items() if any(p.fleet in lost for p in pods)]:
             yield (
                 f"only its pools can run the scale sets {wording.listing(stranded)}; "
                 "remove those first"
             )
-        templates = (
-            dig(config_map, "data", names.JOB_TEMPLATE_FILE, default="")
-            for config_map in self._snapshot.hook_config_maps
-        )
-        if live and any(f"schedulerName: {self._module}\n" in text for text in templates):
+        if any(pod.scheduler == self._module for pods in live.values() for pod in pods):
             yield (
                 "it schedules job pods; take it off `modules` and run "
                 f"`osdc deploy {self._cluster.id}` first"

@@ -153,8 +153,8 @@ class Search:
     def _shortlists(self) -> dict[Ladder, list[Order]]:
         pods: Counter[PodShape] = Counter()
         for runner in self.current.runners:
-            for pod in (runner.job, runner.pod):
-                pods[pod] += self._today.peak.jobs.get(runner.name, 0)
+            for pod in reversed(runner.needs.pods):
+                pods[pod.shape] += self._today.peak.jobs.get(runner.name, 0)
         lists = {}
         for ladder in self.ladders:
             offerings = self._offerings[ladder.fleet]

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from osdc.capacity import analysis
 from osdc.capacity.load.kinds import Load, Trace
-from osdc.capacity.setup import Setup
+from osdc.capacity.setup import Setup, packs
 from osdc.model import wording
 from osdc.model.errors import OsdcError
 from osdc.model.kube.times import readable_duration
@@ -30,7 +30,7 @@ def of_packing(setup: Setup) -> list[str]:
 
 def of_timing(setup: Setup, compactor_dies_at: float, drift_at: float) -> list[str]:
     t = setup.timings
-    schedulers = sorted({"fullest" if r.packs else "emptiest" for r in setup.runners})
+    schedulers = sorted({"fullest" if packs(r.needs.worker) else "emptiest" for r in setup.runners})
     lines = [
         f"Karpenter batches for {t.batch:g} s; a node is ready after {t.launch:g} s, free of "
         f"startup taints {t.startup_taints + t.git_cache_sync:g} s later, and billed from launch "

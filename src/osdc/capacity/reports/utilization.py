@@ -14,7 +14,6 @@ from osdc.model.kube import resources, scheduling
 from osdc.model.kube.resources import Resources
 
 _SHOWN = ("cpu", "memory", "disk", "gpu")
-_RUNNER_POD = "(runner pod)"
 
 
 def report(setups: Sequence[Setup], load: Load | None) -> Report:
@@ -73,7 +72,7 @@ def _packing_json(found: Packing) -> dict[str, Any]:
         "runner": found.runner.name,
         "fleet": found.runner.fleet,
         "obstacle": found.obstacle or None,
-        "runner_pod": found.runner_pod and _fit_json(found.runner_pod),
+        "runner_pod": next((_fit_json(fit) for fit in found.helpers if fit), None),
         "pools": [
             {**_fit_json(fit), "usd_per_job_hour": cost and round(cost, 4)}
             for fit, cost in zip(found.fits, costs, strict=True)
@@ -88,7 +87,7 @@ def _packing_table(setup: Setup, packings: Sequence[Packing]) -> Table:
         packed = [str(pool.weight), str(fit.pods), fit.binds, *_cells(fit.left)]
         return [name, pool.name, *packed, price, note]
 
-    rows = []
+    rows, helpers = [], {}
     for found in packings:
         name, costs = found.runner.name, [found.usd_per_job_hour(fit) for fit in found.fits]
         for fit, cost in zip(found.fits, costs, strict=True):
@@ -98,8 +97,10 @@ def _packing_table(setup: Setup, packings: Sequence[Packing]) -> Table:
             rows.append(row(name, fit, cost, note))
         if not found.fits:
             rows.append([name, *"-" * 9, found.obstacle])
-    runner_pods = {p.runner.pod.requests: p.runner_pod for p in packings if p.runner_pod}
-    rows += [row(_RUNNER_POD, fit, fit.usd_per_pod_hour, "") for fit in runner_pods.values()]
+        for pod, first in zip(found.runner.needs.helpers, found.helpers, strict=True):
+            if first:
+                helpers[pod.shape] = row(f"({pod.name})", first, first.usd_per_pod_hour, "")
+    rows += helpers.values()
     left = [f"{field} left" for field in _SHOWN]
     headings = ["runner", "pool", "weight", "pods", "binds", *left, "job-hour", "note"]
     return Table(f"{setup.cluster}: pods per node", headings, rows)

@@ -67,7 +67,7 @@ class Meter:
         self._held: dict[tuple[str, Kind, PricedOffering], float] = defaultdict(float)
 
     def tally(self, runner: Runner) -> RunnerTally:
-        vcpu = (runner.job.requests.cpu + runner.pod.requests.cpu) / 1000
+        vcpu = sum(pod.shape.requests.cpu for pod in runner.needs.pods) / 1000
         return self.outcome.runners.setdefault(runner.name, RunnerTally(runner.fleet, vcpu))
 
     def queued(self, tally: RunnerTally) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from osdc.capacity.load.kinds import DAY, Load
-from osdc.capacity.setup import Runner, Setup
+from osdc.capacity.setup import Runner, Setup, packs
 from osdc.capacity.simulation.cluster import Clock, Fleet, Group, Kind, Pool
 from osdc.capacity.simulation.compactor import Compactor
 from osdc.capacity.simulation.karpenter import Karpenter
@@ -58,7 +58,7 @@ class _Run:
         self._scale_sets = {
             r.name: ScaleSet(
                 r,
-                (self._kind(r.pod, packs=False), self._kind(r.job, packs=r.packs)),
+                [self._kind(pod.shape, packs=packs(pod)) for pod in r.needs.pods],
                 timings,
                 clock,
                 scheduler,
@@ -110,7 +110,7 @@ class _Run:
             on_day()
         users = defaultdict(list)
         for name, scale_set in self._scale_sets.items():
-            for fleet in (*scale_set.job_kind.fleets, *scale_set.pod_kind.fleets):
+            for fleet in (fleet for kind in scale_set.kinds for fleet in kind.fleets):
                 users[fleet.name].append(name)
         meter.share_out(users)
         return meter.outcome

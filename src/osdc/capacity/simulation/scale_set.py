@@ -1,5 +1,6 @@
-"""ARC: a queued job gets a runner pod, then a job pod, which must start before the timeout."""
+"""ARC: a queued job gets its pods in turn. Those after the first must start before a timeout."""
 
+import math
 from collections import deque
 from random import Random
 
@@ -18,7 +19,7 @@ class ScaleSet:
     def __init__(
         self,
         runner: Runner,
-        kinds: tuple[Kind, Kind],
+        kinds: list[Kind],
         timings: Timings,
         clock: Clock,
         scheduler: Scheduler,
@@ -26,17 +27,17 @@ class ScaleSet:
         seed: int,
     ) -> None:
         self.runner = runner
-        self.pod_kind, self.job_kind = kinds
+        self.kinds = kinds
         self.timings = timings
         self.clock = clock
         self.scheduler = scheduler
         self.meter = meter
         self.tally = meter.tally(runner)
-        self._cap = runner.cap if self.pod_kind.offerings else 0
+        self._cap = runner.cap if kinds[0].offerings else 0
         self._random = Random(f"{seed} {runner.name}")
         self._queue: deque[_Job] = deque()
         self._active = 0
-        self._placeholders: list[tuple[Pod, Pod]] = []
+        self._placeholders: list[list[Pod]] = []
 
     def queue(self, seconds: float) -> None:
         self.meter.queued(self.tally)
@@ -49,15 +50,13 @@ class ScaleSet:
         self._admit()
 
     def keep_warm(self, jobs: int) -> None:
-        """Hold capacity for this many jobs and their runner pods."""
+        """Hold capacity for the pods of this many jobs."""
         while len(self._placeholders) > jobs:
             for pod in self._placeholders.pop():
                 self.scheduler.delete(pod)
         while len(self._placeholders) < jobs:
             name, now = self.runner.name, self.clock.now
-            self._placeholders.append(
-                (Pod(self.pod_kind, name, now), Pod(self.job_kind, name, now))
-            )
+            self._placeholders.append([Pod(kind, name, now) for kind in self.kinds])
             for pod in self._placeholders[-1]:
                 self.scheduler.submit(pod)
 
@@ -76,7 +75,7 @@ class ScaleSet:
 
 
 class _Job:
-    __slots__ = ("_pods", "_pull_seconds", "_seconds", "_set", "_starts", "queued_at")
+    __slots__ = ("_deadline", "_pods", "_pull_seconds", "_seconds", "_set", "_starts", "queued_at")
 
     def __init__(self, scale_set: ScaleSet, seconds: float, pull_seconds: float) -> None:
         self.queued_at = scale_set.clock.now
@@ -85,11 +84,17 @@ class _Job:
         self._pull_seconds = pull_seconds
         self._pods: list[Pod] = []
         self._starts = False
+        self._deadline = math.inf
+
+    def _submit(self) -> None:
+        owner = self._set
+        pod = Pod(owner.kinds[len(self._pods)], owner.runner.name, owner.clock.now, self._on_bound)
+        self._pods.append(pod)
+        owner.scheduler.submit(pod)
 
     def create_runner_pod(self) -> None:
         owner = self._set
-        self._pods.append(Pod(owner.pod_kind, owner.runner.name, owner.clock.now, self._register))
-        owner.scheduler.submit(self._pods[0])
+        self._submit()
         if not self._pods[0].node:
             # Under a pool's limits, its node may never come.
             left = self.queued_at + QUEUE_LIMIT_SECONDS - owner.clock.now
@@ -100,28 +105,24 @@ class _Job:
             self._set.meter.failed(self._set.tally, QUEUE_LIMIT_SECONDS, timed_out=False)
             self._delete_pods()
 
-    def _until_pulled(self, node: Node, image: str, seconds: float) -> float:
-        now = self._set.clock.now
-        return max(0.0, node.images.setdefault(image, now + seconds) - now)
+    def _on_bound(self, node: Node) -> None:
+        owner, made = self._set, len(self._pods)
+        now, timings, works = owner.clock.now, owner.timings, made == len(owner.kinds)
+        image = owner.runner.name if works else _RUNNER_IMAGE
+        pull = self._pull_seconds if works else timings.runner_image_pull
+        wait = max(0.0, node.images.setdefault(image, now + pull) - now)
+        if made == 1:
+            wait += timings.runner_start
+        if now + wait <= self._deadline:
+            self._starts = works
+            owner.clock.after(wait, _Job._start if works else _Job._create_next_pod, self)
 
-    def _register(self, node: Node) -> None:
-        timings = self._set.timings
-        pull = self._until_pulled(node, _RUNNER_IMAGE, timings.runner_image_pull)
-        self._set.clock.after(pull + timings.runner_start, _Job._create_job_pod, self)
-
-    def _create_job_pod(self) -> None:
+    def _create_next_pod(self) -> None:
         owner = self._set
-        self._pods.append(Pod(owner.job_kind, owner.runner.name, owner.clock.now, self._prepare))
-        owner.scheduler.submit(self._pods[1])
+        self._deadline = owner.clock.now + owner.timings.prepare_timeout
+        self._submit()
         if not self._starts:
             owner.clock.after(owner.timings.prepare_timeout, _Job._time_out, self)
-
-    def _prepare(self, node: Node) -> None:
-        owner = self._set
-        pull = self._until_pulled(node, owner.runner.name, self._pull_seconds)
-        if owner.clock.now + pull <= self._pods[1].created_at + owner.timings.prepare_timeout:
-            self._starts = True
-            owner.clock.after(pull, _Job._start, self)
 
     def _time_out(self) -> None:
         if not self._starts:

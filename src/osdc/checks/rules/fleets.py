@@ -6,12 +6,12 @@ from osdc.checks import fitting
 from osdc.checks.context import ClusterView, Fault, each_cluster, error, warning
 from osdc.checks.fitting import Job
 from osdc.model import names, wording
+from osdc.model.arc.job_needs import NeededPod
 from osdc.model.findings import Finding, Origin
 from osdc.model.karpenter.pools import Offering
 from osdc.model.kube import resources, scheduling
 from osdc.model.kube.scheduling import PodShape
 from osdc.model.kube.views import grouped
-from osdc.modules.arc_runners import runner_pod
 from osdc.modules.arc_runners.definitions import Runner
 from osdc.modules.nodepools import resolve as pools
 
@@ -176,18 +176,25 @@ def jobs_get_the_gpu_they_name(view: ClusterView) -> Iterator[Fault]:
 
 @each_cluster
 def runner_pods_have_a_fleet(view: ClusterView) -> Iterator[Fault]:
-    fleet = names.RUNNER_POD_FLEET
-    offered = [scale_set for scale_set in view.scale_sets if not scale_set.excluded]
-    if not view.bundle or not offered or view.may_lack_pools() or fleet in view.unsound_fleets():
-        return
-    pod = PodShape.parse(
-        runner_pod.runner_pod("", image="", prepare_timeout=0, patched_hooks=False)["spec"]
-    )
-    nodes = [offering for offering in view.bundle.offerings if offering.pool.fleet == fleet]
-    if any(o.why_not(pod) is None for o in nodes) or (nodes and view.blames_a_daemon()):
+    helpers: dict[PodShape, tuple[NeededPod, str]] = {}
+    for scale_set, needs in view.offered:
+        for pod in needs.helpers:
+            helpers.setdefault(pod.shape, (pod, scale_set.module))
+    if view.bundle and not view.may_lack_pools():
+        for pod, module in helpers.values():
+            yield from _helper_fits(view, pod, module, view.bundle.offerings)
+
+
+def _helper_fits(
+    view: ClusterView, needed: NeededPod, user: str, offerings: list[Offering]
+) -> Iterator[Fault]:
+    fleet, pod = needed.fleet, needed.shape
+    nodes = [offering for offering in offerings if offering.pool.fleet == fleet]
+    fits = any(offering.why_not(pod) is None for offering in nodes)
+    if fits or fleet in view.unsound_fleets() or (nodes and view.blames_a_daemon()):
         return
     defined = [pool for pool in view.all_pools if pool.fleet == fleet]
-    origin = defined[0].origin if defined else view.listed_at(offered[0].module)
+    origin = defined[0].origin if defined else view.listed_at(user)
     if nodes:
         cause = f"on {nodes[0].instance.name} it {nodes[0].why_not(pod)}"
         fix = "give the fleet a CPU instance type of size 2xlarge or more"
@@ -198,7 +205,7 @@ def runner_pods_have_a_fleet(view: ClusterView) -> Iterator[Fault]:
     else:
         module = _unlisted_module(view, fleet)
         cause, fix = "there is none", f"add {module} to `modules`" if module else _NEW_FLEET
-    message = f"every job needs a runner pod on the fleet {fleet}, but {cause}"
+    message = f"every job needs a {needed.name} on the fleet {fleet}, but {cause}"
     yield Fault(error("runner-pod-fleet", origin, fleet, message, fix), cause=fleet)
 
 

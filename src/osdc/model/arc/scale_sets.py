@@ -9,8 +9,7 @@ from osdc.model.kube.views import Named, View
 NO_CAP = 2**31 - 1
 """What ARC, and tools that cannot remove the field, write for no cap."""
 ID_ANNOTATION = "runner-scale-set-id"
-
-_HOOKS_VOLUME = "hook-extensions"
+HOOKS_VOLUME = "hook-extensions"
 
 
 class ScaleSetSpec(View):
@@ -65,7 +64,7 @@ class ScaleSet(Named):
     @property
     def hook_config_map(self) -> str:
         """Name the ConfigMap with the template of its job pods, if jobs have their own."""
-        return self.spec.template.config_map(_HOOKS_VOLUME)
+        return self.spec.template.config_map(HOOKS_VOLUME)
 
     @property
     def definition(self) -> str:

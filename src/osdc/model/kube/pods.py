@@ -222,6 +222,7 @@ class Template(View):
     """What pods are made from. It keeps the whole `spec`, which `Pod` drops for speed."""
 
     spec: Manifest = {}
+    metadata: Manifest = {}
 
     @property
     def shape(self) -> PodShape:
