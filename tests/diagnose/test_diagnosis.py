@@ -647,7 +647,7 @@ def test_a_watch_outlives_a_failed_read_and_ends_on_ctrl_c(east, monkeypatch, ou
                 raise KeyboardInterrupt
             return real_sleep(seconds)
 
-        monkeypatch.setattr(time, "sleep", rest)
+        monkeypatch.setattr("osdc.clients.waiting.clock.sleep", rest)
         result = run("status", "--watch", "--interval", "0.1", "--format", output_format)
         monkeypatch.undo()
     assert result.stdout.count("ac-small") >= 2
