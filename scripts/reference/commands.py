@@ -13,7 +13,8 @@ def sections(context: click.Context) -> Iterator[str]:
     command = context.command
     usage = " ".join([context.command_path, *command.collect_usage_pieces(context)])
     yield f"## {context.command_path}\n\n```\n{usage}\n```\n"
-    yield inspect.cleandoc(command.help or "").replace("\b\n", "") + "\n"
+    for text in filter(None, (command.help, command.epilog)):
+        yield inspect.cleandoc(text).replace("\b\n", "") + "\n"
     options = filter(None, (parameter.get_help_record(context) for parameter in command.params))
     if rows := [(f"`{flags}`", meaning) for flags, meaning in options]:
         yield table(("Option", "Meaning"), rows)
