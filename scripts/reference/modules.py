@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from osdc.modules import registry
+from osdc.modules.smoke import checks_in
 from scripts.reference.markdown import table
 
 ABOUT = """\
@@ -16,7 +17,7 @@ def sections() -> Iterator[str]:
     for module in (module.name for module in registry.built_in().values()):
         checks = [
             (f"`{check.__name__.replace('_', '-')}`", check.__doc__)
-            for check in getattr(smoke.get(module), "CHECKS", ())
+            for check in (checks_in(smoke[module]) if module in smoke else ())
         ]
         alerts = [
             (alert["alert"], alert["severity"], f"`{alert['expr'].strip()}`", alert["for"])

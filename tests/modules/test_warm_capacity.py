@@ -116,7 +116,8 @@ def test_the_cron_pair_is_open_exactly_in_the_written_hours(days, start, end, zo
     window = WarmWindow(days=[DAYS[day] for day in days], hours=hours, timezone=zone, count=1)
     opens, closes = window.cron()
     metadata = {"start": opens, "end": closes, "timezone": zone, "desiredReplicas": "1"}
-    scaled = {"spec": {"triggers": [{"type": "cron", "metadata": metadata}]}}
+    triggers = [{"type": "cron", "metadata": metadata}]
+    scaled = {"metadata": {"name": "warm"}, "spec": {"triggers": triggers}}
     length = (end - start) % 48 or 48
     expected = {(day * 48 + start + step) % (7 * 48) for day in days for step in range(length)}
     monday = datetime(2026, 1, 5, tzinfo=ZoneInfo(zone))

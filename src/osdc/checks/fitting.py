@@ -21,7 +21,7 @@ from osdc.model.kube.scheduling import NodeShape, PodShape
 from osdc.modules.arc_runners.definitions import Runner
 from osdc.modules.arc_runners.resolve import ScaleSet
 from osdc.modules.bundle import Bundle
-from osdc.modules.eks.base_nodes import base_node
+from osdc.modules.eks.module import base_node
 from osdc.modules.karpenter.settings import KarpenterSettings
 
 _REPLICATED = ("Deployment", "StatefulSet")

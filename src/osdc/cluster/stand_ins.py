@@ -14,7 +14,7 @@ from osdc.model.kube.manifests import Manifest
 from osdc.modules import objects
 from osdc.modules.actions import Objects
 from osdc.modules.bundle import Bundle
-from osdc.modules.eks.base_nodes import base_node
+from osdc.modules.eks.module import base_node
 from osdc.modules.eks.settings import BaseSettings
 from osdc.modules.harbor import registries
 from osdc.modules.karpenter.settings import KarpenterSettings

@@ -1,7 +1,6 @@
 """A release of Grafana Alloy with its configuration, as `monitoring` and `logging` use it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 from osdc.config.project import Cluster
@@ -17,71 +16,63 @@ PASSWORD_FILE = "/etc/grafana-cloud/password"
 PORT = 12345
 
 
-@dataclass(frozen=True, kw_only=True)
-class Alloy:
-    name: str
-    namespace: str
-    config: str
-    username_key: str
-    password_key: str
-    resources: Manifest
-    controller: Manifest
-    timeout_seconds: int
-    env: Mapping[str, Manifest] = field(default_factory=dict)
-    process: Mapping[str, Any] = field(default_factory=dict)
-    """More values under the chart's `alloy`."""
-    values: Mapping[str, Any] = field(default_factory=dict)
-    """More values at the top."""
-
-    def render(self, cluster: Cluster) -> Iterator[Rendered]:
-        yield objects.config_map(self._config_map, self.namespace, {"config.alloy": self.config})
-        yield HelmRelease(
-            name=self.name,
-            namespace=self.namespace,
-            repository="https://grafana.github.io/helm-charts",
-            chart="alloy",
-            version=cluster.general.alloy_chart_version,
-            values=self._chart_values(),
-            timeout_seconds=self.timeout_seconds,
-            requires_secret=CREDENTIALS,
-        )
-
-    @property
-    def _config_map(self) -> str:
-        return f"{self.name}-config"
-
-    def _chart_values(self) -> Manifest:
-        limit_mib = quantities.units(self.resources["limits"]["memory"]) // quantities.MI
-        variables: dict[str, str | Manifest] = {
-            "GOMEMLIMIT": f"{limit_mib * 85 // 100}MiB",
-            "GOMAXPROCS": self.resources["limits"]["cpu"],
-            "GRAFANA_CLOUD_USERNAME": pods.secret_key(CREDENTIALS, self.username_key),
-            **self.env,
-        }
-        folder, _, file = PASSWORD_FILE.rpartition("/")
-        secret = {"secretName": CREDENTIALS, "items": [{"key": self.password_key, "path": file}]}
-        return {
-            # Releases would otherwise share the names of their cluster-wide roles.
-            "fullnameOverride": self.name,
-            "crds": {"create": False},
-            "configReloader": {"enabled": False},
-            "alloy": {
-                "configMap": {"create": False, "name": self._config_map, "key": "config.alloy"},
-                "listenAddr": "[::]",
-                "listenPort": PORT,
-                "enableReporting": False,
-                "resources": self.resources,
-                "extraEnv": pods.env(variables),
-                **self.process,
-                "mounts": {
-                    **self.process.get("mounts", {}),
-                    "extra": [pods.mount("credentials", folder, readOnly=True)],
-                },
+def render(
+    cluster: Cluster,
+    name: str,
+    namespace: str,
+    *,
+    config: str,
+    username_key: str,
+    password_key: str,
+    resources: Manifest,
+    controller: Manifest,
+    timeout_seconds: int = 600,
+    env: Mapping[str, Manifest] = {},
+    process: Mapping[str, Any] = {},
+    **values: Any,
+) -> Iterator[Rendered]:
+    """`process` has more values under the chart's `alloy`, and `values` more at the top."""
+    limit_mib = quantities.units(resources["limits"]["memory"]) // quantities.MI
+    variables = {
+        "GOMEMLIMIT": f"{limit_mib * 85 // 100}MiB",
+        "GOMAXPROCS": resources["limits"]["cpu"],
+        "GRAFANA_CLOUD_USERNAME": pods.secret_key(CREDENTIALS, username_key),
+        **env,
+    }
+    folder, _, file = PASSWORD_FILE.rpartition("/")
+    secret = {"secretName": CREDENTIALS, "items": [{"key": password_key, "path": file}]}
+    shared = {
+        # Releases would otherwise share the names of their cluster-wide roles.
+        "fullnameOverride": name,
+        "crds": {"create": False},
+        "configReloader": {"enabled": False},
+        "alloy": {
+            "configMap": {"create": False, "name": f"{name}-config", "key": "config.alloy"},
+            "listenAddr": "[::]",
+            "listenPort": PORT,
+            "enableReporting": False,
+            "resources": resources,
+            "extraEnv": pods.env(variables),
+            **process,
+            "mounts": {
+                **process.get("mounts", {}),
+                "extra": [pods.mount("credentials", folder, readOnly=True)],
             },
-            "controller": {
-                **self.controller,
-                "podAnnotations": {"osdc.io/checksum": objects.checksum(self.config)},
-                "volumes": {"extra": [{"name": "credentials", "secret": secret}]},
-            },
-            **self.values,
-        }
+        },
+        "controller": {
+            **controller,
+            "podAnnotations": {objects.CHECKSUM: objects.checksum(config)},
+            "volumes": {"extra": [{"name": "credentials", "secret": secret}]},
+        },
+    }
+    yield objects.config_map(f"{name}-config", namespace, {"config.alloy": config})
+    yield HelmRelease(
+        name=name,
+        namespace=namespace,
+        repository="https://grafana.github.io/helm-charts",
+        chart="alloy",
+        version=cluster.general.alloy_chart_version,
+        values=shared | values,
+        timeout_seconds=timeout_seconds,
+        requires_secret=CREDENTIALS,
+    )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from osdc.config.project import Cluster, Project
 from osdc.config.schema import ModuleSchema
@@ -13,6 +13,7 @@ from osdc.model.kube import selectors
 from osdc.model.kube.manifests import Manifest
 from osdc.model.kube.selectors import Requirement
 from osdc.model.kube.taints import Taint
+from osdc.modules import objects, pods
 from osdc.modules.actions import HelmRelease, Script, Step, TofuRoot
 from osdc.modules.facts import Facts
 
@@ -55,6 +56,21 @@ class Provided(NamedTuple):
     """A workload that a chart or an EKS add-on brings. Its requests count; we never apply it."""
 
     manifest: Manifest
+
+    @classmethod
+    def daemon_set(cls, name: str, namespace: str, resources: Manifest) -> Self:
+        """Declare a DaemonSet on every node."""
+        containers = [{"name": name, "resources": resources}]
+        pod = {"containers": containers, "tolerations": pods.TOLERATE_EVERYTHING}
+        return cls(objects.workload("DaemonSet", name, namespace, pod))
+
+    @classmethod
+    def deployment(
+        cls, name: str, namespace: str, replicas: int, resources: Manifest, **more: Any
+    ) -> Self:
+        """Declare a Deployment on the base nodes. `more` goes into its container."""
+        pod = {"containers": [{"name": name, "resources": resources, **more}], **pods.on_base()}
+        return cls(objects.workload("Deployment", name, namespace, pod, replicas=replicas))
 
 
 Rendered = Manifest | Defined | Provided | HelmRelease | TofuRoot | Step | Script

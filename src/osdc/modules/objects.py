@@ -5,8 +5,10 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from osdc.model import names
 from osdc.model.kube.manifests import Manifest
 
+CHECKSUM = "osdc.io/checksum"
 _RBAC = "rbac.authorization.k8s.io"
 
 
@@ -43,8 +45,8 @@ def namespace(name: str) -> Manifest:
     return manifest("v1", "Namespace", name)
 
 
-def config_map(name: str, namespace: str, data: Mapping[str, str]) -> Manifest:
-    return manifest("v1", "ConfigMap", name, namespace, data=dict(data))
+def config_map(name: str, namespace: str, data: Mapping[str, str], **labels: str) -> Manifest:
+    return manifest("v1", "ConfigMap", name, namespace, labels=labels, data=dict(data))
 
 
 def service_account(name: str, namespace: str, *, role_arn: str = "", **body: Any) -> Manifest:
@@ -88,18 +90,32 @@ def workload(
     pod: Manifest,
     *,
     labels: Mapping[str, str] | None = None,
+    clears: str = "",
+    config: object = None,
     pod_annotations: Mapping[str, str] | None = None,
     **spec: Any,
 ) -> Manifest:
-    """Build a Deployment, DaemonSet or StatefulSet. `labels`, by default `app`, select its pods."""
+    """Build a Deployment, DaemonSet or StatefulSet. `labels`, by default `app`, select its pods.
+
+    `clears` is the startup taint that its pods remove. A change of `config` rolls them.
+    """
     selector = dict(labels or {"app": name})
-    metadata = present({"labels": selector, "annotations": dict(pod_annotations or {})})
+    own = present({names.CLEARS_TAINT: clears, CHECKSUM: config and checksum(config)})
+    metadata = present({"labels": selector, "annotations": {**own, **(pod_annotations or {})}})
     body = {
         **spec,
         "selector": {"matchLabels": selector},
         "template": {"metadata": metadata, "spec": pod},
     }
     return manifest("apps/v1", kind, name, namespace, labels=selector, spec=body)
+
+
+def daemon_set(
+    name: str, namespace: str, pod: Manifest, at_once: int | str = "25%", **more: Any
+) -> Manifest:
+    """Build a `workload` whose pods are replaced on so many nodes at once."""
+    strategy = rolling_update(at_once)
+    return workload("DaemonSet", name, namespace, pod, updateStrategy=strategy, **more)
 
 
 def rolling_update(max_unavailable: int | str, **more: Any) -> Manifest:

@@ -32,7 +32,7 @@ def guaranteed(cpu: str, memory: str) -> Manifest:
     return resources((cpu, memory), (cpu, memory))
 
 
-def env(variables: Mapping[str, str | int | float | bool | Manifest]) -> list[Manifest]:
+def env(variables: Mapping[str, object]) -> list[Manifest]:
     """Build `env`. A mapping becomes `valueFrom`; text is kept from `$(NAME)` expansion."""
     return [
         {"name": name, "valueFrom": value}
@@ -50,6 +50,10 @@ def secret_key(secret: str, key: str, *, optional: bool = False) -> Manifest:
     return {
         "secretKeyRef": {"name": secret, "key": key, **({"optional": True} if optional else {})}
     }
+
+
+def ports(**numbers: int) -> list[Manifest]:
+    return [{"name": name, "containerPort": number} for name, number in numbers.items()]
 
 
 def agent_container(facts: Facts, name: str, entry_point: Sequence[str], **fields: Any) -> Manifest:
@@ -81,13 +85,12 @@ def node_affinity(
 ) -> Manifest:
     affinity: Manifest = {}
     if required:
-        term = {"matchExpressions": [r.to_manifest() for r in required]}
-        affinity["requiredDuringSchedulingIgnoredDuringExecution"] = {"nodeSelectorTerms": [term]}
+        terms = [{"matchExpressions": [r.to_manifest() for r in required]}]
+        affinity["requiredDuringSchedulingIgnoredDuringExecution"] = {"nodeSelectorTerms": terms}
     if preferred:
         term = {"matchExpressions": [r.to_manifest() for r in preferred]}
-        affinity["preferredDuringSchedulingIgnoredDuringExecution"] = [
-            {"weight": weight, "preference": term}
-        ]
+        weighted = [{"weight": weight, "preference": term}]
+        affinity["preferredDuringSchedulingIgnoredDuringExecution"] = weighted
     return {"nodeAffinity": affinity}
 
 

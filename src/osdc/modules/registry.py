@@ -3,7 +3,7 @@
 The folder may also hold these parts, which others gather with `parts`:
 
     monitoring.yaml   `monitors` and `alerts`, see `modules/monitoring/monitors.py`
-    smoke.py          `CHECKS`, see `modules/smoke.py`
+    smoke.py          checks, see `modules/smoke.py`
     canary.py         `jobs`, see `modules/canary.py`
 """
 

@@ -1,7 +1,8 @@
-"""What a smoke check sees and yields. A module's own checks are `CHECKS` in its `smoke.py`."""
+"""What a smoke check sees and yields."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any, NamedTuple, Protocol
 
 from osdc.config.project import Cluster, Project
@@ -75,6 +76,12 @@ class SmokeContext:
 
 Check = Callable[[SmokeContext], Iterable[Problem]]
 """Its name, with hyphens, is its rule. Its docstring says what it wants. A pass yields nothing."""
+
+
+def checks_in(part: ModuleType) -> list[Check]:
+    """Each public function of a module's `smoke.py` is a check, so none can be left off a list."""
+    public = (value for name, value in vars(part).items() if not name.startswith("_"))
+    return [value for value in public if getattr(value, "__module__", "") == part.__name__]
 
 
 def condition(found: Manifest, name: str) -> Manifest:

@@ -10,7 +10,7 @@ from osdc.model.kube import quantities, scheduling
 from osdc.model.kube.scheduling import NodeShape
 from osdc.modules.arc.settings import ArcSettings
 from osdc.modules.bundle import Bundle
-from osdc.modules.eks.base_nodes import base_node
+from osdc.modules.eks.module import base_node
 from osdc.modules.eks.settings import BaseSettings
 
 

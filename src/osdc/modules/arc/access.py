@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from osdc.model import names
 from osdc.model.arc import chart
 from osdc.model.kube.manifests import Manifest
+from osdc.model.names import ARC_NAMESPACE, RUNNER_NAMESPACE
 from osdc.modules import objects
 from osdc.modules.objects import rule
 
@@ -13,14 +13,12 @@ JOB_ACCOUNT = "arc-workflow"
 
 
 def runner_access() -> Iterator[Manifest]:
-    runner = objects.account(RUNNER_ACCOUNT, names.RUNNER_NAMESPACE)
-    yield objects.service_account(RUNNER_ACCOUNT, names.RUNNER_NAMESPACE)
-    yield objects.service_account(
-        JOB_ACCOUNT, names.RUNNER_NAMESPACE, automountServiceAccountToken=False
-    )
+    runner = objects.account(RUNNER_ACCOUNT, RUNNER_NAMESPACE)
+    yield objects.service_account(RUNNER_ACCOUNT, RUNNER_NAMESPACE)
+    yield objects.service_account(JOB_ACCOUNT, RUNNER_NAMESPACE, automountServiceAccountToken=False)
     yield from objects.grant(
         RUNNER_ACCOUNT,
-        names.RUNNER_NAMESPACE,
+        RUNNER_NAMESPACE,
         runner,
         rule("pods", "create delete get list watch"),
         rule("pods/log", "get list watch"),
@@ -38,8 +36,8 @@ def controller_access() -> list[Manifest]:
     """Grant once what ARC's scale set chart grants per release."""
     return objects.grant(
         "arc-gha-rs-manager",
-        names.RUNNER_NAMESPACE,
-        objects.account(chart.CONTROLLER, names.ARC_NAMESPACE),
+        RUNNER_NAMESPACE,
+        objects.account(chart.CONTROLLER, ARC_NAMESPACE),
         rule("pods", "create delete get"),
         rule("pods/status", "get"),
         rule("secrets serviceaccounts", "create delete get list patch update"),
@@ -52,12 +50,10 @@ def capacity_monitor_access() -> Iterator[Manifest]:
     listeners = {
         "apiGroup": "rbac.authorization.k8s.io",
         "kind": "Group",
-        "name": f"system:serviceaccounts:{names.ARC_NAMESPACE}",
+        "name": f"system:serviceaccounts:{ARC_NAMESPACE}",
     }
     placeholders = rule("pods configmaps", "create delete deletecollection get list watch")
-    yield from objects.grant(
-        "arc-capacity-monitor", names.RUNNER_NAMESPACE, listeners, placeholders
-    )
+    yield from objects.grant("arc-capacity-monitor", RUNNER_NAMESPACE, listeners, placeholders)
     yield from objects.grant(
         "arc-capacity-monitor-nodes", "", listeners, rule("nodes", "get list watch")
     )

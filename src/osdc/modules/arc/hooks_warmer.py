@@ -37,10 +37,4 @@ def hooks_warmer(settings: ArcSettings) -> Manifest:
         "containers": [{"name": "sleep", **common, "command": ["sleep", "infinity"]}],
         "volumes": [pods.host_volume("hooks", HOST_PATH)],
     }
-    return objects.workload(
-        "DaemonSet",
-        "runner-hooks-warmer",
-        names.RUNNER_NAMESPACE,
-        pod,
-        updateStrategy=objects.rolling_update("25%"),
-    )
+    return objects.daemon_set("runner-hooks-warmer", names.RUNNER_NAMESPACE, pod)

@@ -6,12 +6,12 @@ from osdc.model import names
 from osdc.model.arc import chart
 from osdc.model.kube import quantities
 from osdc.model.kube.manifests import Manifest
-from osdc.modules import objects, pods, provided
+from osdc.modules import objects, pods
 from osdc.modules.actions import HelmRelease
 from osdc.modules.arc import access, priorities
 from osdc.modules.arc.hooks_warmer import hooks_warmer
 from osdc.modules.arc.settings import ArcSettings, CanarySettings
-from osdc.modules.declaration import Module, RenderContext, Rendered
+from osdc.modules.declaration import Module, Provided, RenderContext, Rendered
 
 
 def _controller_resources(settings: ArcSettings) -> Manifest:
@@ -59,13 +59,8 @@ def _default_resources() -> Manifest:
     """Keep a job's service containers from costing its pod the Guaranteed class."""
     amounts = {"cpu": "100m", "memory": "128Mi"}
     limits = [{"type": "Container", "default": amounts, "defaultRequest": amounts}]
-    return objects.manifest(
-        "v1",
-        "LimitRange",
-        "guaranteed-qos-defaults",
-        names.RUNNER_NAMESPACE,
-        spec={"limits": limits},
-    )
+    name, spec = "guaranteed-qos-defaults", {"limits": limits}
+    return objects.manifest("v1", "LimitRange", name, names.RUNNER_NAMESPACE, spec=spec)
 
 
 def render(context: RenderContext) -> Iterator[Rendered]:
@@ -80,7 +75,7 @@ def render(context: RenderContext) -> Iterator[Rendered]:
         yield from access.capacity_monitor_access()
         yield hooks_warmer(settings)
     yield _controller(settings)
-    yield provided.deployment(
+    yield Provided.deployment(
         chart.CONTROLLER,
         names.ARC_NAMESPACE,
         settings.replica_count,

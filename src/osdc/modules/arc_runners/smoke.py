@@ -120,13 +120,3 @@ def runner_image_lock(context: SmokeContext) -> Iterator[Problem]:
         if name in defined and image not in locked:
             message = f"{name} runs {image}, which the runner image lock does not hold"
             yield Problem(message, key=ObjectKey.of(scale_set))
-
-
-CHECKS = (
-    stale_runners,
-    github_secret,
-    listeners,
-    listener_environment,
-    placeholder_placement,
-    runner_image_lock,
-)

@@ -14,7 +14,7 @@ NAMESPACE = "kube-system"
 
 _CONFIG_FOLDER = "/etc/kubernetes/scheduler"
 _CONFIG_FILE = "config.yaml"
-_PORT = 10259
+_PROBE = {"httpGet": {"path": "/healthz", "port": 10259, "scheme": "HTTPS"}}
 
 
 def _config() -> str:
@@ -48,10 +48,6 @@ def _access() -> Iterator[Manifest]:
     yield from objects.grant(f"{NAME}-lease", NAMESPACE, account, lease)
 
 
-def _probe(path: str) -> Manifest:
-    return {"httpGet": {"path": path, "port": _PORT, "scheme": "HTTPS"}}
-
-
 def render(context: RenderContext) -> Iterator[Rendered]:
     version = context.cluster.settings(BaseSettings).eks_version
     config = {_CONFIG_FILE: _config()}
@@ -61,8 +57,8 @@ def render(context: RenderContext) -> Iterator[Rendered]:
         "command": ["kube-scheduler", f"--config={_CONFIG_FOLDER}/{_CONFIG_FILE}"],
         "resources": pods.guaranteed("3", "6Gi"),
         "env": pods.env({"GOMEMLIMIT": "5500MiB"}),
-        "livenessProbe": {**_probe("/healthz"), "initialDelaySeconds": 15},
-        "readinessProbe": _probe("/healthz"),
+        "livenessProbe": {**_PROBE, "initialDelaySeconds": 15},
+        "readinessProbe": _PROBE,
         "volumeMounts": [pods.mount("config", _CONFIG_FOLDER, readOnly=True)],
     }
     pod = {
@@ -75,14 +71,8 @@ def render(context: RenderContext) -> Iterator[Rendered]:
     }
     yield from _access()
     yield objects.config_map(f"{NAME}-config", NAMESPACE, config)
-    yield objects.workload(
-        "Deployment",
-        NAME,
-        NAMESPACE,
-        pod,
-        pod_annotations={"osdc.io/checksum": objects.checksum(config)},
-        replicas=context.cluster.settings(SchedulerSettings).replicas,
-    )
+    replicas = context.cluster.settings(SchedulerSettings).replicas
+    yield objects.workload("Deployment", NAME, NAMESPACE, pod, config=config, replicas=replicas)
 
 
 MODULE = Module(name=NAME, blocks=(SchedulerSettings,), render=render)

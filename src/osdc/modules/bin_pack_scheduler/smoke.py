@@ -20,6 +20,3 @@ def scheduler_lease(context: SmokeContext) -> Iterator[Problem]:
     if not spec.get("holderIdentity") or lapses < context.live.now:
         message = f"nobody holds the Lease {NAMESPACE}/{NAME}, so its pods are not scheduled"
         yield Problem(message, f"kubectl -n {NAMESPACE} logs -l app={NAME} names the cause")
-
-
-CHECKS = (scheduler_lease,)

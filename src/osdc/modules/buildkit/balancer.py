@@ -23,7 +23,7 @@ _PATIENCE_SECONDS = 1200
 
 
 def _slots(builders: Builders) -> int:
-    """Leave room for new pods while the addresses of those that they replace are still held."""
+    """Leave slots for new pods while the addresses of those that they replace are still held."""
     return builders.most + max(4, builders.most // 10)
 
 
@@ -50,13 +50,12 @@ def _config(fleet: Sequence[Builders]) -> str:
 
 
 def _deployment(name: str, image: str, config: str) -> Manifest:
-    ports = {**CLIENT_PORTS, "stats": STATS_PORT, "metrics": METRICS_PORT}
     container = {
         "name": "haproxy",
         "image": image,
         "command": pods.shell(asset(__file__, "start-balancer.sh")),
         "env": pods.env({"STANDBY": True} if name == STANDBY else {}),
-        "ports": [{"name": key, "containerPort": port} for key, port in ports.items()],
+        "ports": pods.ports(**CLIENT_PORTS, stats=STATS_PORT, metrics=METRICS_PORT),
         "resources": pods.resources(("100m", "128Mi"), ("500m", "256Mi")),
         "securityContext": pods.UNPRIVILEGED,
         "readinessProbe": {"httpGet": {"path": "/healthz", "port": "stats"}, "periodSeconds": 5},
@@ -78,14 +77,9 @@ def _deployment(name: str, image: str, config: str) -> Manifest:
         "containers": [objects.present(container)],
         "volumes": [pods.config_volume("config", f"{PRIMARY}-config")],
     }
+    strategy = objects.rolling_update(0, maxSurge=1)
     deployment = objects.workload(
-        "Deployment",
-        name,
-        NAMESPACE,
-        pod,
-        pod_annotations={"osdc.io/checksum": objects.checksum(config)},
-        replicas=1,
-        strategy=objects.rolling_update(0, maxSurge=1),
+        "Deployment", name, NAMESPACE, pod, config=config, replicas=1, strategy=strategy
     )
     deployment["spec"]["template"]["metadata"]["labels"] = {"app": name, **BOTH}
     return deployment

@@ -1,18 +1,24 @@
-"""The builders: a Deployment per architecture, and what scales and protects it."""
+"""The builders: per architecture a Deployment, its nodes, and what protects it."""
 
+import math
 from collections.abc import Iterator
 
 from osdc.model import names
 from osdc.model.kube.manifests import Manifest
+from osdc.model.kube.taints import Taint
 from osdc.modules import declaration, objects, pods
 from osdc.modules.buildkit.resolve import NAMESPACE, Builders
 from osdc.modules.buildkit.settings import BuildkitSettings
-from osdc.modules.declaration import RenderContext, asset
-from osdc.modules.git_cache import layout as git_cache
+from osdc.modules.declaration import Defined, RenderContext, asset
+from osdc.modules.git_cache import tiers as git_cache
 from osdc.modules.harbor import registries
+from osdc.modules.nodepools import builders as karpenter
+from osdc.modules.nodepools import dedicated
+from osdc.modules.nodepools.user_data import user_data
 
 LABELS = {"app": "buildkitd"}
 PORT = 1234
+WEIGHTS = range(100, 0, -10)
 METRICS_PORT = 9090
 GRACE_SECONDS = 8100
 """The longest build that the balancer allows, 120 minutes, and some slack."""
@@ -67,10 +73,7 @@ def _pod(context: RenderContext, builders: Builders) -> Manifest:
         "env": pods.env(
             {"CACHE_DIR": _CACHE_DIR, "BUILDKIT_PORT": PORT, "DRAIN_CHECK_SECONDS": 15}
         ),
-        "ports": [
-            {"name": "buildkit", "containerPort": PORT},
-            {"name": "metrics", "containerPort": METRICS_PORT},
-        ],
+        "ports": pods.ports(buildkit=PORT, metrics=METRICS_PORT),
         "resources": pods.guaranteed(size["cpu"], size["memory"]),
         "securityContext": {"privileged": True},
         # Not `buildctl`: under a heavy build it can time out, and the builder would be dropped.
@@ -97,20 +100,53 @@ def _pod(context: RenderContext, builders: Builders) -> Manifest:
 
 
 def deployment(context: RenderContext, builders: Builders) -> Manifest:
+    fixed: Manifest = {} if builders.scaling else {"replicas": builders.replicas}
     return objects.workload(
         "Deployment",
         builders.name,
         NAMESPACE,
         _pod(context, builders),
         labels=builders.labels,
-        pod_annotations={"osdc.io/checksum": objects.checksum(_config())},
+        config=_config(),
         # The nodes are full, so an extra pod would need a node of its own.
         strategy=objects.rolling_update(1, maxSurge=0),
         progressDeadlineSeconds=900,
-        **({} if builders.scaling else {"replicas": builders.replicas}),
+        **fixed,
     )
 
 
 def companions(builders: Builders) -> Iterator[Manifest]:
     yield _headless(f"{builders.name}-pods", builders.labels)
     yield objects.disruption_budget(builders.name, NAMESPACE, builders.labels, maxUnavailable=1)
+
+
+def pools(context: RenderContext, builders: Builders) -> Iterator[Defined]:
+    """Yield a weighted pool per instance type, and the EC2NodeClass that they share."""
+    first = builders.choices[0]
+    node_class = f"buildkit-{builders.arch}"
+    for choice, weight in zip(builders.choices, WEIGHTS, strict=False):
+        instance = choice.instance
+        labels = {names.WORKLOAD_TYPE: names.BUILDKIT_WORKLOAD, names.INSTANCE_TYPE: instance.name}
+        pool = karpenter.node_pool(
+            node_class if choice is first else f"{node_class}-{instance.name.replace('.', '-')}",
+            node_class=node_class,
+            instance_type=instance.name,
+            arch=builders.arch,
+            weight=weight,
+            # Each pool can carry every builder, for when the others are out of stock.
+            limits=dedicated.pool_limits(instance, math.ceil(builders.most / choice.pods)),
+            node_labels=labels,
+            taints=[Taint(builders.taint, "true")],
+            startup_taints=declaration.taints_for(context.startup_taints(), labels),
+            disruption=karpenter.disruption("WhenEmpty", "5m", "1"),
+        )
+        yield Defined(pool, choice.origin)
+    shared = karpenter.node_class(
+        node_class,
+        context.cluster,
+        user_data=user_data("restricted"),
+        disk_gib=100,
+        instance_store=True,
+        tags={"Architecture": builders.arch},
+    )
+    yield Defined(shared, first.origin)

@@ -7,7 +7,7 @@ from osdc.model import names
 from osdc.model.findings import Finding
 from osdc.model.kube.manifests import Manifest
 from osdc.modules import nitro, objects
-from osdc.modules.buildkit import balancer, daemons, nodes, resolve, validation
+from osdc.modules.buildkit import balancer, daemons, resolve, validation
 from osdc.modules.buildkit.resolve import NAMESPACE
 from osdc.modules.buildkit.settings import BuildkitSettings
 from osdc.modules.declaration import Defined, Module, Need, RenderContext, Rendered
@@ -44,7 +44,7 @@ def render(context: RenderContext) -> Iterator[Rendered]:
     yield from daemons.shared_objects(settings)
     yield from balancer.balancers(settings, fleet)
     for builders in fleet:
-        yield from nodes.pools(context, builders)
+        yield from daemons.pools(context, builders)
         yield Defined(daemons.deployment(context, builders), builders.choices[0].origin)
         yield from daemons.companions(builders)
         if builders.scaling:

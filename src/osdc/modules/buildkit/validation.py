@@ -6,7 +6,7 @@ from osdc.config.project import Cluster, Project
 from osdc.model import wording
 from osdc.model.findings import Finding
 from osdc.model.kube import quantities
-from osdc.modules.buildkit import nodes, resolve
+from osdc.modules.buildkit import daemons, resolve
 from osdc.modules.buildkit.resolve import Builders, NodeChoice
 from osdc.modules.buildkit.settings import BuildkitSettings
 from osdc.modules.nodepools import dedicated
@@ -65,10 +65,10 @@ def _node_fault(builders: Builders, choice: NodeChoice) -> tuple[str, str] | Non
 
 
 def _nodes(settings: BuildkitSettings, builders: Builders) -> Iterator[Finding]:
-    if not 0 < len(builders.choices) <= len(nodes.WEIGHTS):
+    if not 0 < len(builders.choices) <= len(daemons.WEIGHTS):
         key = f"{builders.arch}_instance_types"
         message = f"buildkit.{key} has {wording.count(len(builders.choices), 'entry', 'entries')}"
-        fix = f"list from 1 to {len(nodes.WEIGHTS)} instance types"
+        fix = f"list from 1 to {len(daemons.WEIGHTS)} instance types"
         yield Finding("buildkit-nodes", "error", message, fix, settings.origin(key), subject=key)
     for choice in builders.choices:
         if fault := _node_fault(builders, choice):

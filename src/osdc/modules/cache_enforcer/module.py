@@ -82,14 +82,8 @@ def render(context: RenderContext) -> Iterator[Rendered]:
     files = {**daemons.programs(_PROGRAM), "caches.json": _caches(context.cluster)}
     yield from gate.access(NAME, daemons.NAMESPACE)
     yield objects.config_map(f"{NAME}-programs", daemons.NAMESPACE, files)
-    yield objects.workload(
-        "DaemonSet",
-        NAME,
-        daemons.NAMESPACE,
-        _pod(context.cluster.settings(CacheEnforcerSettings)),
-        pod_annotations={names.CLEARS_TAINT: TAINT, "osdc.io/checksum": objects.checksum(files)},
-        updateStrategy=objects.rolling_update("25%"),
-    )
+    pod = _pod(context.cluster.settings(CacheEnforcerSettings))
+    yield objects.daemon_set(NAME, daemons.NAMESPACE, pod, clears=TAINT, config=files)
 
 
 def needs(_cluster: Cluster) -> list[Need]:

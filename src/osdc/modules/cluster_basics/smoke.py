@@ -20,6 +20,3 @@ def default_storage_class(context: SmokeContext) -> Iterator[Problem]:
     for name in sorted(defaults - {STORAGE_CLASS}):
         fix = f"kubectl annotate storageclass {name} {_DEFAULT}-"
         yield Problem(f"the StorageClass {name} is a default, in rivalry with {STORAGE_CLASS}", fix)
-
-
-CHECKS = (default_storage_class,)

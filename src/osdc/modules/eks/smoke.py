@@ -82,6 +82,3 @@ def base_nodes(context: SmokeContext) -> Iterator[Problem]:
     for name in (node.name for node in nodes if not node.taint(names.BASE_TAINT)):
         fix = f"kubectl taint node {name} {names.BASE_TAINT}=true:NoSchedule"
         yield Problem(f"the base node {name} lacks the taint {names.BASE_TAINT}", fix)
-
-
-CHECKS = (eks_cluster, oidc_provider, addons, pod_network, coredns_spread, base_nodes)

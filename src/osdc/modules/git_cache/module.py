@@ -7,7 +7,7 @@ from osdc.model.findings import Finding
 from osdc.model.kube import quantities
 from osdc.modules import pods
 from osdc.modules.declaration import JobAdditions, Module, RenderContext, Rendered, StartupTaint
-from osdc.modules.git_cache import layout, tiers
+from osdc.modules.git_cache import tiers
 from osdc.modules.git_cache.settings import GitCacheSettings
 
 
@@ -23,11 +23,11 @@ def job_additions(cluster: Cluster) -> JobAdditions:
     owner = folders[0].partition("/")[0] if folders else ""
     return JobAdditions(
         env={
-            "CHECKOUT_GIT_CACHE_DIR": f"{layout.POD_PATH}/{owner}".rstrip("/"),
-            "GIT_CONFIG_SYSTEM": f"{layout.POD_PATH}/.gitconfig",
+            "CHECKOUT_GIT_CACHE_DIR": f"{tiers.POD_PATH}/{owner}".rstrip("/"),
+            "GIT_CONFIG_SYSTEM": f"{tiers.POD_PATH}/.gitconfig",
         },
-        volumes=(layout.VOLUME,),
-        mounts=(layout.READ_ONLY_MOUNT,),
+        volumes=(tiers.VOLUME,),
+        mounts=(tiers.READ_ONLY_MOUNT,),
     )
 
 

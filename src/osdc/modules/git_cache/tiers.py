@@ -1,15 +1,13 @@
-"""The workloads of both tiers."""
+"""The workloads of both tiers, and how a pod reaches its node's copy."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
 from osdc import agents
-from osdc.model import names
 from osdc.model.kube.manifests import Manifest
 from osdc.modules import declaration, objects, pods
 from osdc.modules.declaration import asset
-from osdc.modules.git_cache import layout
 from osdc.modules.git_cache.settings import GitCacheSettings
 from osdc.modules.node_init import gate
 
@@ -17,6 +15,9 @@ NAMESPACE = "kube-system"
 CENTRAL = "git-cache-central"
 WARMER = "git-cache-warmer"
 TAINT = "git-cache-not-ready"
+POD_PATH = "/opt/git-cache"
+VOLUME = pods.host_volume("git-cache", "/mnt/git-cache")
+READ_ONLY_MOUNT = pods.mount("git-cache", POD_PATH, readOnly=True)
 
 _PROGRAMS = "git-cache-programs"
 _PROGRAMS_PATH = "/opt/programs"
@@ -65,7 +66,7 @@ def _container(
         "command": [*pods.shell(asset(__file__, "start.sh")), "start"],
         "args": ["-m", f"osdc.agents.git_cache.{program}", *common, *arguments],
         "env": pods.env(variables),
-        "ports": [{"name": name, "containerPort": port} for name, port in ports.items()],
+        "ports": pods.ports(**ports),
         "volumeMounts": [pods.mount("programs", _PROGRAMS_PATH, readOnly=True), *mounts],
     }
 
@@ -111,7 +112,7 @@ def central(settings: GitCacheSettings) -> Iterator[Manifest]:
         CENTRAL,
         NAMESPACE,
         pod,
-        pod_annotations={"osdc.io/checksum": objects.checksum(_files())},
+        config=_files(),
         replicas=settings.central_replicas,
         serviceName=f"{CENTRAL}-headless",
         podManagementPolicy="Parallel",
@@ -121,12 +122,12 @@ def central(settings: GitCacheSettings) -> Iterator[Manifest]:
 
 def warmer(settings: GitCacheSettings) -> Iterator[Manifest]:
     arguments = [
-        f"--root={layout.POD_PATH}",
+        f"--root={POD_PATH}",
         f"--source=rsync://{CENTRAL}.{NAMESPACE}.svc.cluster.local:{_RSYNC_PORT}/{_SHARE}",
         f"--ready-file={gate.READY_FILE}",
     ]
     ports = {"metrics": _WARMER_METRICS_PORT}
-    mounts = [pods.mount(layout.VOLUME["name"], layout.POD_PATH), gate.SIGNAL_MOUNT]
+    mounts = [pods.mount(VOLUME["name"], POD_PATH), gate.SIGNAL_MOUNT]
     container = {
         **_container(settings, "warmer", arguments, tools="rsync", ports=ports, mounts=mounts),
         "resources": pods.resources(("100m", "256Mi"), ("2", "4Gi")),
@@ -137,14 +138,7 @@ def warmer(settings: GitCacheSettings) -> Iterator[Manifest]:
         "tolerations": pods.TOLERATE_EVERYTHING,
         "affinity": pods.node_affinity(pods.WORKERS),
         "containers": [gate.container(TAINT, settings.startup_timeout_seconds), container],
-        "volumes": [_programs_volume(), layout.VOLUME, *gate.volumes(WARMER)],
+        "volumes": [_programs_volume(), VOLUME, *gate.volumes(WARMER)],
     }
     yield from gate.access(WARMER, NAMESPACE)
-    yield objects.workload(
-        "DaemonSet",
-        WARMER,
-        NAMESPACE,
-        pod,
-        pod_annotations={names.CLEARS_TAINT: TAINT, "osdc.io/checksum": objects.checksum(_files())},
-        updateStrategy=objects.rolling_update("25%"),
-    )
+    yield objects.daemon_set(WARMER, NAMESPACE, pod, clears=TAINT, config=_files())

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from osdc.modules import facts, objects, provided
+from osdc.modules import facts, objects
 from osdc.modules.actions import HelmRelease, Step
 from osdc.modules.declaration import Module, Provided, RenderContext, Rendered
 from osdc.modules.harbor import registries, values
@@ -25,9 +25,9 @@ def _workloads(settings: HarborSettings) -> Iterator[Provided]:
         ("jobservice", 1, {}),
         ("exporter", 1, {}),
     ):
-        yield provided.deployment(f"harbor-{name}", NAMESPACE, replicas, resources)
+        yield Provided.deployment(f"harbor-{name}", NAMESPACE, replicas, resources)
     for name, resources in (("database", values.DATABASE_RESOURCES), ("redis", {})):
-        shape = provided.deployment(f"harbor-{name}", NAMESPACE, 1, resources)
+        shape = Provided.deployment(f"harbor-{name}", NAMESPACE, 1, resources)
         yield Provided({**shape.manifest, "kind": "StatefulSet"})
 
 

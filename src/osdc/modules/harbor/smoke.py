@@ -26,6 +26,3 @@ def image_mirrors(context: SmokeContext) -> Iterator[Problem]:
         )
         if not found or not found["images"]:
             yield Problem(f"ECR lacks {repository}:{tag}, so Harbor cannot start on a new node")
-
-
-CHECKS = (harbor_secrets, image_mirrors)

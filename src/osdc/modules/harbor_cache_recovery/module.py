@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 
-from osdc.model.kube.manifests import Manifest
 from osdc.modules import cron_jobs, objects, pods
 from osdc.modules.declaration import Module, RenderContext, Rendered
 from osdc.modules.harbor import registries
@@ -17,7 +16,7 @@ def render(context: RenderContext) -> Iterator[Rendered]:
     settings = context.cluster.settings(CacheRecoverySettings)
     if not settings.enabled:
         return
-    variables: dict[str, str | int | Manifest] = {
+    variables = {
         "HARBOR_URL": settings.harbor_url,
         "HARBOR_ADMIN_PASSWORD": pods.secret_key(registries.ADMIN_SECRET, registries.PASSWORD_KEY),
         "PROXY_PROJECTS": json.dumps({r.host: r.project for r in registries.REGISTRIES}),

@@ -19,13 +19,8 @@ _LONGEST_BUCKET_NAME = 63
 def render(context: RenderContext) -> Iterator[Rendered]:
     cluster = context.cluster
     settings = cluster.settings(HfCacheSettings)
-    yield module_root(
-        cluster,
-        "hf-cache",
-        Path(__file__).with_name("terraform"),
-        bucket_name=settings.bucket(cluster.id),
-        namespace=settings.namespace,
-    )
+    source, bucket = Path(__file__).with_name("terraform"), settings.bucket(cluster.id)
+    yield module_root(cluster, "hf-cache", source, bucket_name=bucket, namespace=settings.namespace)
     yield objects.namespace(settings.namespace)
     yield from gate.access(mounts.NAME, settings.namespace, role_arn=context.facts[_ROLE])
     yield from mounts.daemon_sets(cluster)

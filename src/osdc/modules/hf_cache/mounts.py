@@ -31,7 +31,7 @@ _BY_GPUS = {1: _SMALLEST, 2: _Tier(1024, "4M"), 4: _Tier(2048, "4M"), 8: _Tier(4
 
 def _rclone(cluster: Cluster, settings: HfCacheSettings, tier: _Tier) -> Manifest:
     memory = quantities.bytes_quantity(tier.memory_mib * quantities.MI)
-    variables: dict[str, str | bool] = {
+    variables = {
         "BUCKET": settings.bucket(cluster.id),
         "MOUNT_POINT": MOUNT_POINT,
         "READY_FILE": gate.READY_FILE,
@@ -95,14 +95,7 @@ def _daemon_set(cluster: Cluster, name: str, types: Requirement, tier: _Tier) ->
         ],
         "volumes": [pods.host_volume("host-mnt", "/mnt", "Directory"), *gate.volumes(NAME)],
     }
-    return objects.workload(
-        "DaemonSet",
-        name,
-        settings.namespace,
-        pod,
-        pod_annotations={names.CLEARS_TAINT: TAINT},
-        updateStrategy=objects.rolling_update("10%"),
-    )
+    return objects.daemon_set(name, settings.namespace, pod, "10%", clears=TAINT)
 
 
 @cache

@@ -11,6 +11,3 @@ def model_bucket(context: SmokeContext) -> Iterator[Problem]:
     bucket = context.cluster.settings(HfCacheSettings).bucket(context.cluster.id)
     if context.live.aws("s3", "head_bucket", "404", Bucket=bucket) is None:
         yield Problem(f"the bucket {bucket} does not exist")
-
-
-CHECKS = (model_bucket,)

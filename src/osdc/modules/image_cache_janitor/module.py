@@ -15,7 +15,7 @@ _METRICS_PORT = 9103
 
 def render(context: RenderContext) -> Iterator[Rendered]:
     settings = context.cluster.settings(JanitorSettings)
-    variables: dict[str, str | int] = {
+    variables = {
         "CONTAINERD_SOCKET": _SOCKET,
         "IMAGE_CACHE_LIMIT_GI": settings.limit_gi,
         "IMAGE_CACHE_TARGET_GI": settings.target_gi,
@@ -27,7 +27,7 @@ def render(context: RenderContext) -> Iterator[Rendered]:
         "janitor",
         ["osdc.agents.image_cache_janitor"],
         env=pods.env(variables),
-        ports=[{"name": "metrics", "containerPort": _METRICS_PORT}],
+        ports=pods.ports(metrics=_METRICS_PORT),
         resources=pods.resources(("50m", "64Mi"), ("200m", "256Mi")),
         # Root owns the socket, and the socket is all that it needs.
         securityContext={"runAsUser": 0, "readOnlyRootFilesystem": True},
@@ -41,9 +41,7 @@ def render(context: RenderContext) -> Iterator[Rendered]:
         "containers": [container],
         "volumes": [pods.host_volume("containerd", _SOCKET, "Socket")],
     }
-    yield objects.workload(
-        "DaemonSet", NAME, "kube-system", pod, updateStrategy=objects.rolling_update("25%")
-    )
+    yield objects.daemon_set(NAME, "kube-system", pod)
 
 
 MODULE = Module(name=NAME, base=True, blocks=(JanitorSettings,), render=render)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from osdc.model import names
 from osdc.model.kube import selectors
-from osdc.modules import facts, objects, pods, provided
+from osdc.modules import facts, objects, pods
 from osdc.modules.actions import HelmRelease, module_root
-from osdc.modules.declaration import Module, RenderContext, Rendered
+from osdc.modules.declaration import Module, Provided, RenderContext, Rendered
 from osdc.modules.facts import Fact
 from osdc.modules.karpenter.settings import KarpenterSettings
 
@@ -60,7 +60,7 @@ def render(context: RenderContext) -> Iterator[Rendered]:
             values=chart_values,
             timeout_seconds=timeout,
         )
-    yield provided.deployment("karpenter", NAMESPACE, settings.replicas, _RESOURCES)
+    yield Provided.deployment("karpenter", NAMESPACE, settings.replicas, _RESOURCES)
 
 
 MODULE = Module(name="karpenter", blocks=(KarpenterSettings,), render=render)

@@ -46,6 +46,3 @@ def interruption_rules(context: SmokeContext) -> Iterator[Problem]:
         targets = aws("events", "list_targets_by_rule", Rule=name)["Targets"]
         if not any(target["Arn"].endswith(f":{queue}") for target in targets):
             yield Problem(f"the EventBridge rule {name} does not send to the queue {queue}")
-
-
-CHECKS = (controller_role, interruption_queue, interruption_rules)

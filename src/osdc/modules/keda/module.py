@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from osdc.modules import objects, pods, provided
+from osdc.modules import objects, pods
 from osdc.modules.actions import HelmRelease
-from osdc.modules.declaration import Module, RenderContext, Rendered
+from osdc.modules.declaration import Module, Provided, RenderContext, Rendered
 from osdc.modules.keda.settings import KedaSettings
 
 NAMESPACE = "keda"
@@ -32,7 +32,7 @@ def render(context: RenderContext) -> Iterator[Rendered]:
         },
     )
     for name in _DEPLOYMENTS.values():
-        yield provided.deployment(name, NAMESPACE, 1, _RESOURCES)
+        yield Provided.deployment(name, NAMESPACE, 1, _RESOURCES)
 
 
 MODULE = Module(name="keda", blocks=(KedaSettings,), render=render)

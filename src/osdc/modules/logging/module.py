@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from string import Template
 
-from osdc.modules import alloy, objects, pods, provided
-from osdc.modules.declaration import Module, RenderContext, Rendered, asset
+from osdc.modules import alloy, objects, pods
+from osdc.modules.declaration import Module, Provided, RenderContext, Rendered, asset
 from osdc.modules.logging.settings import LoggingSettings
 
 _JOURNAL_RESOURCES = pods.resources(("500m", "1Gi"), ("3", "2Gi"))
@@ -26,15 +26,12 @@ def render(context: RenderContext) -> Iterator[Rendered]:
         )
 
     shipper = partial(
-        alloy.Alloy,
-        namespace=namespace,
-        username_key="loki-username",
-        password_key="loki-api-key-write",
-        timeout_seconds=600,
+        alloy.render, cluster, username_key="loki-username", password_key="loki-api-key-write"
     )
     yield objects.namespace(namespace)
     yield from shipper(
-        name="alloy-logging",
+        "alloy-logging",
+        namespace,
         config=config("journal.alloy"),
         resources=_JOURNAL_RESOURCES,
         env={"NODE_NAME": pods.NODE_NAME},
@@ -46,23 +43,22 @@ def render(context: RenderContext) -> Iterator[Rendered]:
             "updateStrategy": objects.rolling_update("25%"),
         },
         # The chart's role reads every Secret, which nothing beside a job should.
-        values={
-            "rbac": {"create": False},
-            "serviceAccount": {"automountServiceAccountToken": False},
-        },
-    ).render(cluster)
-    yield provided.daemon_set("alloy-logging", namespace, _JOURNAL_RESOURCES)
+        rbac={"create": False},
+        serviceAccount={"automountServiceAccountToken": False},
+    )
+    yield Provided.daemon_set("alloy-logging", namespace, _JOURNAL_RESOURCES)
 
     events = objects.rule("events", "get list watch")
     yield from shipper(
-        name="alloy-events",
+        "alloy-events",
+        namespace,
         config=config("events.alloy"),
         resources=_EVENTS_RESOURCES,
         controller={"type": "deployment", "replicas": 1, **pods.on_base()},
         # The chart's template breaks on an empty list.
-        values={"rbac": {"rules": [events], "clusterRules": [events]}},
-    ).render(cluster)
-    yield provided.deployment("alloy-events", namespace, 1, _EVENTS_RESOURCES)
+        rbac={"rules": [events], "clusterRules": [events]},
+    )
+    yield Provided.deployment("alloy-events", namespace, 1, _EVENTS_RESOURCES)
 
 
 MODULE = Module(name="logging", blocks=(LoggingSettings,), render=render)

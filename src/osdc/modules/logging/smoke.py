@@ -27,6 +27,3 @@ def fresh_journal(context: SmokeContext) -> Iterator[Problem]:
 def fresh_events(context: SmokeContext) -> Iterator[Problem]:
     """Loki has a Kubernetes event from the last hour. Needs EKS."""
     return _fresh(context, "Kubernetes event", "kind", "deployment/alloy-events")
-
-
-CHECKS = (fresh_journal, fresh_events)

@@ -7,9 +7,9 @@ from osdc.model import names
 from osdc.model.kube.manifests import Manifest
 from osdc.model.kube.resources import GPU
 from osdc.model.kube.selectors import Requirement
-from osdc.modules import objects, pods, provided
+from osdc.modules import objects, pods
 from osdc.modules.actions import HelmRelease
-from osdc.modules.declaration import Rendered, asset
+from osdc.modules.declaration import Provided, Rendered, asset
 from osdc.modules.monitoring import series
 from osdc.modules.monitoring.settings import PUSHGATEWAY
 from osdc.modules.node_init.daemons import after_startup
@@ -38,7 +38,7 @@ _UNUSED_PARTS = (
 
 def dcgm(cluster: Cluster, namespace: str) -> Iterator[Manifest]:
     counters = {"counters.csv": asset(__file__, "dcgm-counters.csv")}
-    variables: dict[str, str | int | Manifest] = {
+    variables = {
         "DCGM_EXPORTER_COLLECTORS": "/etc/osdc/counters.csv",
         "DCGM_EXPORTER_LISTEN": f":{_DCGM_PORT}",
         "DCGM_EXPORTER_INTERVAL": 60_000,
@@ -51,7 +51,7 @@ def dcgm(cluster: Cluster, namespace: str) -> Iterator[Manifest]:
         "name": _DCGM,
         "image": _DCGM_IMAGE,
         "env": pods.env(variables),
-        "ports": [{"name": "metrics", "containerPort": _DCGM_PORT}],
+        "ports": pods.ports(metrics=_DCGM_PORT),
         "resources": pods.resources(("100m", "256Mi"), ("200m", "512Mi")),
         "securityContext": {"runAsUser": 0, "capabilities": {"add": ["SYS_ADMIN"]}},
         "volumeMounts": [pods.mount("counters", "/etc/osdc", readOnly=True)],
@@ -72,14 +72,7 @@ def dcgm(cluster: Cluster, namespace: str) -> Iterator[Manifest]:
         "volumes": [pods.config_volume("counters", _DCGM)],
     }
     yield objects.config_map(_DCGM, namespace, counters)
-    yield objects.workload(
-        "DaemonSet",
-        _DCGM,
-        namespace,
-        pod,
-        pod_annotations={"osdc.io/checksum": objects.checksum(counters)},
-        updateStrategy=objects.rolling_update("25%"),
-    )
+    yield objects.daemon_set(_DCGM, namespace, pod, config=counters)
     yield objects.service(
         _DCGM, namespace, {"app": _DCGM}, [{"name": "metrics", "port": _DCGM_PORT}]
     )
@@ -156,9 +149,9 @@ def stack(namespace: str, control_plane: Sequence[str]) -> Iterator[Rendered]:
         values=values,
     )
     exporter = f"{_STACK}-prometheus-node-exporter"
-    yield provided.daemon_set(exporter, namespace, _NODE_EXPORTER_RESOURCES)
+    yield Provided.daemon_set(exporter, namespace, _NODE_EXPORTER_RESOURCES)
     for name in ("operator", "kube-state-metrics"):
-        yield provided.deployment(f"{_STACK}-{name}", namespace, 1, {})
+        yield Provided.deployment(f"{_STACK}-{name}", namespace, 1, {})
 
 
 def pushgateway(namespace: str) -> Iterator[Rendered]:
@@ -171,4 +164,4 @@ def pushgateway(namespace: str) -> Iterator[Rendered]:
         values={**pods.on_base(), "resources": _GATEWAY_RESOURCES},
         timeout_seconds=120,
     )
-    yield provided.deployment(PUSHGATEWAY, namespace, 1, _GATEWAY_RESOURCES)
+    yield Provided.deployment(PUSHGATEWAY, namespace, 1, _GATEWAY_RESOURCES)

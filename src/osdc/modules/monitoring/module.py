@@ -6,8 +6,8 @@ from string import Template
 
 from osdc.config.project import Cluster
 from osdc.model import names
-from osdc.modules import alloy, objects, pods, provided
-from osdc.modules.declaration import Module, RenderContext, Rendered, asset
+from osdc.modules import alloy, objects, pods
+from osdc.modules.declaration import Module, Provided, RenderContext, Rendered, asset
 from osdc.modules.harbor import registries
 from osdc.modules.logging.settings import LoggingSettings
 from osdc.modules.monitoring import exporters, monitors
@@ -39,9 +39,10 @@ def _alloy(cluster: Cluster, namespace: str, url: str) -> Iterator[Rendered]:
         ruler=re.sub(r"/api/(prom|v1)/push/?$", "", url),
         password_file=alloy.PASSWORD_FILE,
     )
-    yield from alloy.Alloy(
-        name="alloy",
-        namespace=namespace,
+    yield from alloy.render(
+        cluster,
+        "alloy",
+        namespace,
         config=config,
         username_key="username",
         password_key="password",
@@ -54,8 +55,8 @@ def _alloy(cluster: Cluster, namespace: str, url: str) -> Iterator[Rendered]:
         },
         controller={"type": "deployment", "replicas": _ALLOY_REPLICAS, **pods.on_base()},
         timeout_seconds=300,
-    ).render(cluster)
-    yield provided.deployment("alloy", namespace, _ALLOY_REPLICAS, _ALLOY_RESOURCES)
+    )
+    yield Provided.deployment("alloy", namespace, _ALLOY_REPLICAS, _ALLOY_RESOURCES)
 
 
 def render(context: RenderContext) -> Iterator[Rendered]:
@@ -68,14 +69,8 @@ def render(context: RenderContext) -> Iterator[Rendered]:
     yield from exporters.stack(namespace, control_plane)
     yield from exporters.pushgateway(namespace)
     yield from monitors.render(settings, _running(context), control_plane)
-    yield objects.manifest(
-        "v1",
-        "ConfigMap",
-        "fleet-dashboard",
-        namespace,
-        labels={"grafana_dashboard": "1"},
-        data={"fleet.json": asset(__file__, "fleet-dashboard.json")},
-    )
+    dashboard = {"fleet.json": asset(__file__, "fleet-dashboard.json")}
+    yield objects.config_map("fleet-dashboard", namespace, dashboard, grafana_dashboard="1")
     if settings.grafana_cloud_url:
         yield from _alloy(context.cluster, namespace, settings.grafana_cloud_url)
 

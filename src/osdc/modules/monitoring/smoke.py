@@ -18,6 +18,3 @@ def fresh_metrics(context: SmokeContext) -> Iterator[Problem]:
     if not has_series(context, url, expression, settings.namespace, ("username", "password-read")):
         fix = f"kubectl -n {settings.namespace} logs deployment/alloy names the cause"
         yield Problem("no successful scrape has reached the store for 5 minutes", fix)
-
-
-CHECKS = (fresh_metrics,)

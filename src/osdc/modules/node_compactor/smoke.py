@@ -17,6 +17,3 @@ def compactor_cycling(context: SmokeContext) -> Iterator[Problem]:
     if cause := live.why_compactor_is_idle(dry_run=settings.dry_run):
         fix = f"kubectl -n {scope.NAMESPACE} logs -l app={scope.NAME} names the cause"
         yield Problem(f"the compactor is not cycling: {cause}", fix)
-
-
-CHECKS = (compactor_cycling,)

@@ -28,7 +28,7 @@ def volumes(name: str) -> list[Manifest]:
 
 def container(taint: str, timeout_seconds: int, image: str = daemons.PYTHON_IMAGE) -> Manifest:
     """Build the sidecar. List it first, so that a slow pull of another image cannot delay it."""
-    variables: dict[str, str | int | Manifest] = {
+    variables = {
         "NODE_NAME": pods.NODE_NAME,
         "TAINT": taint,
         "READY_FILE": READY_FILE,

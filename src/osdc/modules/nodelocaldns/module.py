@@ -27,22 +27,16 @@ _LOCK = "/run/xtables.lock"
 
 def _services() -> Iterator[Manifest]:
     """A single stack is the cluster's own family, which is IPv6 on EKS."""
+    single = {"ipFamilyPolicy": "SingleStack"}
     dns = [
         {"name": name, "port": 53, "protocol": protocol}
         for name, protocol in (("dns", "UDP"), ("dns-tcp", "TCP"))
     ]
-    upstream = objects.service(UPSTREAM, NAMESPACE, COREDNS_PODS, dns, ipFamilyPolicy="SingleStack")
+    upstream = objects.service(UPSTREAM, NAMESPACE, COREDNS_PODS, dns, **single)
     upstream["metadata"]["labels"] = {"k8s-app": UPSTREAM}
     yield upstream
     metrics = [{"name": name, "port": port} for name, port in METRICS_PORTS.items()]
-    yield objects.service(
-        f"{NAME}-metrics",
-        NAMESPACE,
-        LABELS,
-        metrics,
-        clusterIP="None",
-        ipFamilyPolicy="SingleStack",
-    )
+    yield objects.service(f"{NAME}-metrics", NAMESPACE, LABELS, metrics, clusterIP="None", **single)
 
 
 def _daemon(cluster: Cluster, facts: Facts, corefile: str) -> Manifest:
@@ -55,7 +49,7 @@ def _daemon(cluster: Cluster, facts: Facts, corefile: str) -> Manifest:
             f"-upstreamsvc={UPSTREAM}",
             f"-metrics-listen-address=[::]:{METRICS_PORTS['setup-metrics']}",
         ],
-        "ports": [{"name": name, "containerPort": port} for name, port in METRICS_PORTS.items()],
+        "ports": pods.ports(**METRICS_PORTS),
         "resources": pods.resources(("25m", "100Mi")),
         "securityContext": {"privileged": True},
         "livenessProbe": {
@@ -84,19 +78,10 @@ def _daemon(cluster: Cluster, facts: Facts, corefile: str) -> Manifest:
             pods.config_volume("stub-domains", "kube-dns", optional=True),
         ],
     }
-    annotations = {
-        "osdc.io/checksum": objects.checksum(corefile),
-        # A pod reads this address from its environment, so a new one has to roll the pods.
-        "osdc.io/upstream": facts[UPSTREAM_ADDRESS],
-    }
-    return objects.workload(
-        "DaemonSet",
-        NAME,
-        NAMESPACE,
-        pod,
-        labels=LABELS,
-        pod_annotations=annotations,
-        updateStrategy=objects.rolling_update("1%"),
+    # A pod reads this address from its environment, so a new one has to roll the pods.
+    upstream = {"osdc.io/upstream": facts[UPSTREAM_ADDRESS]}
+    return objects.daemon_set(
+        NAME, NAMESPACE, pod, "1%", labels=LABELS, config=corefile, pod_annotations=upstream
     )
 
 

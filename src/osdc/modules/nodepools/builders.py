@@ -74,13 +74,13 @@ def node_class(
     name: str,
     cluster: Cluster,
     *,
-    image: Manifest,
     user_data: str,
     disk_gib: int,
-    iops: int,
-    throughput: int,
     instance_store: bool,
     tags: Mapping[str, str],
+    image: Manifest | None = None,
+    iops: int = 3000,
+    throughput: int = 125,
     reservation_ids: Sequence[str] = (),
 ) -> Manifest:
     discovery = [{"tags": {"karpenter.sh/discovery": cluster.name}}]
@@ -93,7 +93,7 @@ def node_class(
         "encrypted": True,
     }
     spec = {
-        **image,
+        **(image or ami(cluster)),
         "subnetSelectorTerms": discovery,
         "securityGroupSelectorTerms": discovery,
         "capacityReservationSelectorTerms": [{"id": id_} for id_ in reservation_ids],

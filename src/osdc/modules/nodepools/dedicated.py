@@ -28,7 +28,7 @@ def pod_size(instance: InstanceType, pods_per_node: int) -> Resources:
 
 
 def pool_limits(instance: InstanceType, nodes: int) -> dict[str, str]:
-    """Return limits that leave room to replace each of `nodes`."""
+    """Return limits that leave the free capacity to replace each of `nodes`."""
     most = _HEADROOM_FACTOR * nodes
     memory_gib = -(-most * instance.memory_mib // 1024)
     return {"cpu": str(most * instance.vcpu), "memory": f"{memory_gib}Gi"}

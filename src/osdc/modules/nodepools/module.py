@@ -72,15 +72,13 @@ def _node_pool(
 
 def _node_class(project: Project, cluster: Cluster, pool: PoolSpec) -> Manifest:
     entry, gpu = pool.entry, pool.group.gpu
+    image = builders.ami(cluster, gpu_arch=pool.arch if gpu else "", tags=entry.ami_selector_tags)
+    script = _boot_script(project, pool)
     return builders.node_class(
         pool.name,
         cluster,
-        image=builders.ami(
-            cluster, gpu_arch=pool.arch if gpu else "", tags=entry.ami_selector_tags
-        ),
-        user_data=user_data(
-            entry.topology_manager_policy, entry.topology_manager_scope, _boot_script(project, pool)
-        ),
+        image=image,
+        user_data=user_data(entry.topology_manager_policy, entry.topology_manager_scope, script),
         disk_gib=pool.disk_gib,
         iops=IOPS,
         throughput=_THROUGHPUT,

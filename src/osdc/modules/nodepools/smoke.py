@@ -9,6 +9,3 @@ def stale_pools(context: SmokeContext) -> Iterator[Problem]:
     """Every NodePool and EC2NodeClass with the module's label has a definition."""
     yield from strays(context, "NodePool")
     yield from strays(context, "EC2NodeClass")
-
-
-CHECKS = (stale_pools,)

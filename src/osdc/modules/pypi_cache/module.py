@@ -6,9 +6,9 @@ from pathlib import Path
 from osdc.config.project import Cluster, Project
 from osdc.model import names, wording
 from osdc.model.findings import Finding
-from osdc.modules import nitro, objects, provided
+from osdc.modules import nitro, objects
 from osdc.modules.actions import Step, module_root
-from osdc.modules.declaration import JobAdditions, Module, Need, RenderContext, Rendered
+from osdc.modules.declaration import JobAdditions, Module, Need, Provided, RenderContext, Rendered
 from osdc.modules.monitoring.settings import MonitoringSettings
 from osdc.modules.objects import allow
 from osdc.modules.pypi_cache import addresses, exchange, nodes, servers, storage
@@ -28,14 +28,10 @@ _REQUIRED_WITH_BUCKET = {
 def render(context: RenderContext) -> Iterator[Rendered]:
     settings = context.cluster.settings(PypiCacheSettings)
     monitoring = context.cluster.settings(MonitoringSettings).namespace
-    yield module_root(
-        context.cluster,
-        "pypi-cache",
-        Path(__file__).with_name("terraform"),
-        wheel_bucket=settings.wheel_bucket,
-    )
+    source = Path(__file__).with_name("terraform")
+    yield module_root(context.cluster, "pypi-cache", source, wheel_bucket=settings.wheel_bucket)
     # The EFS add-on requests nothing, but takes a pod's place on every node.
-    yield provided.daemon_set("efs-csi-node", "kube-system", {})
+    yield Provided.daemon_set("efs-csi-node", "kube-system", {})
     yield objects.namespace(NAMESPACE)
     yield objects.ingress(
         "pypi-cache",

@@ -64,11 +64,8 @@ def pool(context: RenderContext) -> Iterator[Defined]:
     node_class = builders.node_class(
         NAME,
         context.cluster,
-        image=builders.ami(context.cluster),
         user_data=user_data("best-effort"),
         disk_gib=100 + caches_gib,
-        iops=3000,
-        throughput=125,
         instance_store=bool(instance.nvme_gb),
         tags={"InstanceType": instance.name},
     )

@@ -9,7 +9,7 @@ from osdc.model.kube.resources import Resources
 from osdc.modules import declaration, objects, pods
 from osdc.modules.declaration import asset
 from osdc.modules.pypi_cache import addresses, nodes, storage
-from osdc.modules.pypi_cache.addresses import NAMESPACE
+from osdc.modules.pypi_cache.addresses import HEALTH_PORT, METRICS_PORT, NAMESPACE, PORT
 from osdc.modules.pypi_cache.nodes import Share
 from osdc.modules.pypi_cache.settings import PypiCacheSettings
 
@@ -20,11 +20,7 @@ _CONFIG_PATH = "/etc/pypi-cache"
 _PYPISERVER = "127.0.0.1:8081"
 _MOST_WORKERS = 24
 _WORKER = Resources(cpu=200, memory=64 * MI)
-_PORTS = {
-    "http": addresses.PORT,
-    "health": addresses.HEALTH_PORT,
-    "metrics": addresses.METRICS_PORT,
-}
+_PORTS = {"http": PORT, "health": HEALTH_PORT, "metrics": METRICS_PORT}
 _NO_EXTRA_INDEX = """
         location ~ ^/whl(/|$) {
             return 404;
@@ -41,8 +37,8 @@ def _config(settings: PypiCacheSettings, share: Share) -> dict[str, str]:
         workers=max(1, share.nginx.cpu // 1000),
         cache_mib=share.cache_mib,
         keep_free_mib=share.keep_free_mib,
-        port=addresses.PORT,
-        health_port=addresses.HEALTH_PORT,
+        port=PORT,
+        health_port=HEALTH_PORT,
         pypiserver=_PYPISERVER,
         logs=addresses.DOWNLOAD_LOGS,
         index_url=settings.index_url,
@@ -64,12 +60,8 @@ def _container(name: str, image: str, size: Resources, **fields: Any) -> Manifes
 
 
 def _probe(path: str, seconds: int) -> Manifest:
-    check = {"path": path, "port": addresses.PORT}
+    check = {"path": path, "port": PORT}
     return {"httpGet": check, "periodSeconds": 10, "timeoutSeconds": seconds, "failureThreshold": 5}
-
-
-def _ports(*names: str) -> list[Manifest]:
-    return [{"name": name, "containerPort": _PORTS[name]} for name in names]
 
 
 def _pod(settings: PypiCacheSettings, share: Share, slug: str, labels: dict[str, str]) -> Manifest:
@@ -86,7 +78,7 @@ def _pod(settings: PypiCacheSettings, share: Share, slug: str, labels: dict[str,
         settings.nginx_image,
         share.nginx,
         command=["nginx", "-e", "stderr", "-c", f"{_CONFIG_PATH}/nginx.conf"],
-        ports=_ports("http", "health"),
+        ports=pods.ports(http=PORT, health=HEALTH_PORT),
         readinessProbe=_probe("/nginx-health", 3),
         livenessProbe=_probe("/nginx-health", 10),
         # Keep answering until every node has taken this pod out of the Service.
@@ -113,8 +105,8 @@ def _pod(settings: PypiCacheSettings, share: Share, slug: str, labels: dict[str,
         "exporter",
         settings.exporter_image,
         share.exporter,
-        args=[f"--nginx.scrape-uri=http://127.0.0.1:{addresses.HEALTH_PORT}/stub_status"],
-        ports=_ports("metrics"),
+        args=[f"--nginx.scrape-uri=http://127.0.0.1:{HEALTH_PORT}/stub_status"],
+        ports=pods.ports(metrics=METRICS_PORT),
     )
     apart = {"labelSelector": {"matchLabels": labels}, "topologyKey": "kubernetes.io/hostname"}
     return {
@@ -152,7 +144,7 @@ def indexes(settings: PypiCacheSettings) -> Iterator[Manifest]:
             NAMESPACE,
             _pod(settings, share, slug, labels),
             labels=labels,
-            pod_annotations={"osdc.io/checksum": objects.checksum(config)},
+            config=config,
             replicas=settings.replicas,
             strategy=objects.rolling_update(0, maxSurge=1),
         )

@@ -13,6 +13,3 @@ def wheel_volume(context: SmokeContext) -> Iterator[Problem]:
         if (phase := dig(claim, "status", "phase", default="missing")) != "Bound":
             fix = f"kubectl -n {key.namespace} describe pvc {key.name} names the cause"
             yield Problem(f"the {key} is {phase}", fix, key)
-
-
-CHECKS = (wheel_volume,)

@@ -18,7 +18,7 @@ def render(context: RenderContext) -> Iterator[Rendered]:
     gateway = ""
     if "monitoring" in context.enabled:
         gateway = context.cluster.settings(MonitoringSettings).pushgateway_url
-    variables: dict[str, str | float] = {
+    variables = {
         "TARGET_NAMESPACE": names.RUNNER_NAMESPACE,
         "PENDING_MAX_AGE_HOURS": f"{settings.pending_max_age_hours:g}",
         "RUNNING_MAX_AGE_HOURS": f"{settings.running_max_age_hours:g}",

@@ -14,7 +14,7 @@ from osdc.model.errors import OsdcError
 from osdc.model.findings import Finding
 from osdc.modules import registry, rendering
 from osdc.modules.bundle import ModuleBundle
-from osdc.modules.smoke import Check, Problem, Skipped, SmokeContext
+from osdc.modules.smoke import Check, Problem, Skipped, SmokeContext, checks_in
 from osdc.verify.smoke import common, own_tests
 from osdc.verify.smoke.common import Planned
 from osdc.verify.smoke.reads import Reads
@@ -58,7 +58,7 @@ class Suite:
     def _checks_of(self, module: ModuleBundle) -> Iterator[Planned]:
         yield from common.checks_of(self._bundle, module)
         if part := registry.parts("smoke.py").get(self._built_in.get(module.name, "")):
-            for check in part.CHECKS:
+            for check in checks_in(part):
                 name = check.__name__.replace("_", "-")
                 yield Planned(module, name, "", partial(self._look, check, module))
 

@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../../../schemas/pool.json
 #
-# Each entry becomes a NodePool. Karpenter launches the heaviest one that fits a job, and
-# falls back to the others when EC2 has none of that type.
+# Each entry becomes a NodePool. Karpenter launches the one of highest weight that fits a job,
+# and falls back to the others when EC2 has none of that type.
 fleet:
   name: m7i
   arch: amd64
