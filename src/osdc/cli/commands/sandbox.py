@@ -145,7 +145,7 @@ def _run_workflow(options: Options, path: Path, output_format: str) -> None:
     metavar="S",
     help="How long each pretend job lasts.",
 )
-@click.option("--image", metavar="IMAGE", help="The jobs' image. One named `unpullable` is.")
+@click.option("--image", metavar="IMAGE", help="The jobs' image. Try `unpullable` for a fault.")
 @click.option("--run", "command", metavar="COMMAND", help="Really run this with sh, and wait.")
 @click.option(
     "--workflow",

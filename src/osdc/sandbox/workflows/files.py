@@ -67,7 +67,7 @@ def unknown_label(wanted: list[str], labels: Collection[str]) -> str:
         return ""
     known = wording.listing(sorted(labels), most=100)
     shown = " or ".join(label if _PLAIN.fullmatch(label) else ascii(label) for label in wanted)
-    return f"no runner has the label {shown or '(empty)'}; the labels are {known}"
+    return f"no deployed runner has the label {shown or '(empty)'}; the labels are {known}"
 
 
 def read(path: Path, labels: Collection[str]) -> Workflow:
