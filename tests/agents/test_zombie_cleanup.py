@@ -7,8 +7,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from osdc.agents import upkeep
-from osdc.agents.zombie_cleanup.sweep import Sweep
-from osdc.agents.zombie_cleanup.verdicts import Settings
+from osdc.agents.zombie_cleanup import Settings, Sweep
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError

@@ -66,7 +66,7 @@ def test_the_token_follows_no_link_or_redirect_to_another_server(github_server, 
 )
 def test_a_passing_fault_is_waited_out(github_server, client, waits, failures, expected):
     github_server.fail_next(*failures)
-    assert client.latest_release("actions/runner") == "v2.334.0"
+    assert github.latest_release("actions/runner") == "v2.334.0"
     assert waits == expected
 
 
@@ -78,7 +78,7 @@ def spent(seconds):
 def test_the_primary_limit_is_sat_out_only_if_it_ends_soon(github_server, client, waits):
     github_server.fail_next(spent(100), spent(3000))
     with pytest.raises(GitHubError, match="rate limit is reached for"):
-        client.latest_release("actions/runner")
+        github.latest_release("actions/runner")
     assert len(waits) == 1
     assert 40 < waits[0] <= 101
 
@@ -115,7 +115,7 @@ def test_retries_end(waits):
 def test_an_error_names_its_cause(github_server, client, reply, words):
     github_server.fail_next(reply)
     with pytest.raises(GitHubError, match=words):
-        client.latest_release("actions/runner")
+        github.latest_release("actions/runner")
 
 
 def test_without_a_token_the_advice_is_to_set_one(github_server):

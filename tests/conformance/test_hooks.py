@@ -53,10 +53,12 @@ def load_images(sandbox, hooks, folder):
     }
     base, own = images.base(), images.layer(folder / "runner.tar", files)
     action = images.layer(folder / "action.tar", {"action": ACTION_SCRIPT})
-    images.load(sandbox.plane, [RUNNER_IMAGE], [base, images.node_js(), own], user="1001")
-    images.load(sandbox.plane, [ROOT], [base])
-    images.load(sandbox.plane, [USER], [base], user="1000")
-    images.load(sandbox.plane, [ACTION], [base, action], entrypoint=["/action"])
+    images.load(
+        sandbox.plane, images.Image([RUNNER_IMAGE], [base, images.node_js(), own], user="1001")
+    )
+    images.load(sandbox.plane, images.Image([ROOT], [base]))
+    images.load(sandbox.plane, images.Image([USER], [base], user="1000"))
+    images.load(sandbox.plane, images.Image([ACTION], [base, action], entrypoint=["/action"]))
 
 
 def warm_the_node(sandbox):
@@ -72,7 +74,7 @@ def warm_the_node(sandbox):
     }
     pod = sandbox.client.create(objects.manifest("v1", "Pod", "warm", NAMESPACE, spec=spec))
     eventually(lambda: dig(current(sandbox, pod), "status", "phase") == "Succeeded", 120)
-    images.load(sandbox.plane, [pods.ALPINE], [images.base()])
+    images.load(sandbox.plane, images.Image([pods.ALPINE], [images.base()]))
 
 
 def current(sandbox, manifest):

@@ -7,8 +7,8 @@ from osdc.clients.kube import kinds
 from osdc.cluster import target as targets
 from osdc.deploy import cloud
 from osdc.model.errors import OsdcError
-from osdc.sandbox import jobs, registrations
-from tests.support import projects
+from osdc.sandbox import jobs
+from tests.support import projects, registrations
 from tests.support.sandbox_fixtures import sandbox_in
 from tests.support.waiting import eventually
 

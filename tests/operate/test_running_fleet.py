@@ -7,8 +7,8 @@ import pytest
 
 from osdc.clients.kube import kinds
 from osdc.model import names
-from osdc.sandbox import jobs, registrations
-from tests.support import still_fleet
+from osdc.sandbox import jobs
+from tests.support import registrations, still_fleet
 from tests.support.still_fleet import ARC, RUNNERS, YES, ago
 from tests.support.waiting import eventually
 

@@ -66,7 +66,7 @@ def sandbox(tmp_path_factory):
     with sandbox_in(root, real_crds=False, containers=True) as sandbox:
         # With these names, nothing but our rule keeps the node's DaemonSets from running.
         empty = images.layer(root / "empty.tar", {"nothing": ""})
-        images.load(sandbox.plane, [PYTHON_IMAGE, pods.ALPINE], [empty])
+        images.load(sandbox.plane, images.Image([PYTHON_IMAGE, pods.ALPINE], [empty]))
         assert "Loading the agents' image" in deploy(sandbox).stderr
         yield sandbox
 
@@ -228,7 +228,7 @@ def names_in(runtime):
 def add_image(sandbox, runtime, tmp_path):
     def add(name, size, user=""):
         layer = images.layer(tmp_path / "layer.tar", {"content": name.ljust(size)})
-        images.load(sandbox.plane, [name], [layer], user=user)
+        images.load(sandbox.plane, images.Image([name], [layer], user=user))
         eventually(lambda: name in names_in(runtime))
 
     return add

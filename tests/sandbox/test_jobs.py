@@ -15,8 +15,8 @@ from osdc.model.errors import OsdcError
 from osdc.model.kube.manifests import dig
 from osdc.modules import objects, pods
 from osdc.project import starter
-from osdc.sandbox import jobs, marks, registrations
-from tests.support import live, projects
+from osdc.sandbox import jobs, marks
+from tests.support import live, projects, registrations
 from tests.support.sandbox_fixtures import deploy, sandbox_in
 from tests.support.waiting import eventually
 

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -39,21 +40,17 @@ class Janitor:
         self._limit = limit
         self._target = target
         self.registry = CollectorRegistry()
-        self._size = self._gauge("cache_size_bytes", "Size of all images")
-        self._count = self._gauge("cache_image_count", "Number of images")
-        self._last_cycle = self._gauge("last_cycle_timestamp", "When the last check ended")
-        self._gauge("cache_limit_bytes", "Size above which images are removed").set(limit)
-        self._gauge("cache_target_bytes", "Size at which removal stops").set(target)
-        self._cycles = self._counter("gc_cycles", "Checks that found the cache above its limit")
-        self._evictions = self._counter("gc_evictions", "Images removed")
-        self._errors = self._counter("gc_eviction_errors", "Removals that failed")
-        self._freed = self._counter("gc_evicted_bytes", "Size of the images removed")
-
-    def _gauge(self, name: str, meaning: str) -> Gauge:
-        return Gauge(name, meaning, namespace=_PREFIX, registry=self.registry)
-
-    def _counter(self, name: str, meaning: str) -> Counter:
-        return Counter(name, meaning, namespace=_PREFIX, registry=self.registry)
+        gauge = partial(Gauge, namespace=_PREFIX, registry=self.registry)
+        counter = partial(Counter, namespace=_PREFIX, registry=self.registry)
+        self._size = gauge("cache_size_bytes", "Size of all images")
+        self._count = gauge("cache_image_count", "Number of images")
+        self._last_cycle = gauge("last_cycle_timestamp", "When the last check ended")
+        gauge("cache_limit_bytes", "Size above which images are removed").set(limit)
+        gauge("cache_target_bytes", "Size at which removal stops").set(target)
+        self._cycles = counter("gc_cycles", "Checks that found the cache above its limit")
+        self._evictions = counter("gc_evictions", "Images removed")
+        self._errors = counter("gc_eviction_errors", "Removals that failed")
+        self._freed = counter("gc_evicted_bytes", "Size of the images removed")
 
     def check(self) -> None:
         images = self._runtime.images()

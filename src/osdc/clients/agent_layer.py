@@ -3,7 +3,6 @@
 import ast
 import hashlib
 import importlib.metadata
-import subprocess
 import sys
 import tarfile
 import tempfile
@@ -14,6 +13,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 import osdc
+from osdc.clients import programs
 from osdc.model.errors import OsdcError
 from osdc.model.instances import MACHINES
 
@@ -27,7 +27,7 @@ _ENTRY_POINTS = (
     "osdc.agents.janitor_trial",
     "osdc.agents.pypi_cache.wants_collector",
     "osdc.agents.pypi_cache.wheel_syncer",
-    "osdc.agents.zombie_cleanup.__main__",
+    "osdc.agents.zombie_cleanup",
 )
 _LIBRARIES = (
     "boto3",
@@ -105,36 +105,19 @@ def content_tag(base_image: str, python_version: str) -> str:
 def pip_target(arch: str, python_version: str) -> list[str]:
     """Return the arguments that make pip fetch for the image instead of for this machine."""
     platforms = [f"--platform={tag}_{MACHINES[arch]}" for tag in _GLIBC_TAGS]
-    binary = [
-        "--only-binary=:all:",
-        "--no-deps",
-        "--implementation=cp",
-        f"--python-version={python_version}",
-    ]
-    return [*platforms, *binary, *requirements(python_version)]
+    python = ["--implementation=cp", f"--python-version={python_version}"]
+    return [*platforms, "--only-binary=:all:", "--no-deps", *python, *requirements(python_version)]
 
 
 def install(arch: str, python_version: str, folder: Path) -> None:
     """Put the agents' dependencies into a folder."""
-    pip = [sys.executable, "-m", "pip", "install", "--disable-pip-version-check"]
+    pip = ["-m", "pip", "install", "--disable-pip-version-check", "--quiet", "--no-compile"]
+    arguments = [*pip, f"--target={folder}", *pip_target(arch, python_version)]
     try:
-        subprocess.run(
-            [
-                *pip,
-                "--quiet",
-                "--no-compile",
-                f"--target={folder}",
-                *pip_target(arch, python_version),
-            ],
-            capture_output=True,
-            check=True,
-            timeout=_INSTALL_SECONDS,
-        )
-    except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
-        cause = (error.stderr or b"").decode(errors="replace").strip()[-600:] or "no end in time"
-        raise OsdcError(
-            f"pip could not fetch the agents' dependencies for {arch}: {cause}"
-        ) from error
+        programs.run(sys.executable, arguments, timeout=_INSTALL_SECONDS)
+    except programs.ProgramError as error:
+        failed = f"pip could not fetch the agents' dependencies for {arch}"
+        raise OsdcError(f"{failed}: {error.stderr.strip()[-600:] or 'no end in time'}") from error
 
 
 def build(arch: str, python_version: str, layer: Path) -> None:

@@ -36,13 +36,8 @@ class Crane:
         self._run("copy", source, destination)
 
     def append(self, base: str, platform: str, layer: Path, destination: str) -> None:
-        self._run(
-            "append",
-            f"--platform={platform}",
-            f"--base={base}",
-            f"--new_layer={layer}",
-            f"--new_tag={destination}",
-        )
+        parts = (f"--platform={platform}", f"--base={base}", f"--new_layer={layer}")
+        self._run("append", *parts, f"--new_tag={destination}")
 
     def index(self, images: Sequence[str], destination: str) -> None:
         manifests = (f"--manifest={image}" for image in images)

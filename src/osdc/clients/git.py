@@ -43,14 +43,6 @@ def export(folder: Path, ref: str, scratch: Path, *, whole: bool = False) -> Pat
     index = {"GIT_INDEX_FILE": str(scratch / "index")}
     _git(folder, "read-tree", commit, env=index)
     files = _git(folder, "ls-files", "-z", "--", ":/" if whole else ".", env=index)
-    _git(
-        folder,
-        "checkout-index",
-        "--force",
-        "-z",
-        "--stdin",
-        f"--prefix={scratch / 'tree'}/",
-        env=index,
-        stdin=files,
-    )
+    prefix = f"--prefix={scratch / 'tree'}/"
+    _git(folder, "checkout-index", "--force", "-z", "--stdin", prefix, env=index, stdin=files)
     return scratch / "tree" / _git(folder, "rev-parse", "--show-prefix").strip()

@@ -120,14 +120,6 @@ class GitHub:
         for page in self.pages(path, **params):
             yield from page[key] if key else page
 
-    def latest_release(self, repo: str) -> str:
-        """Return the tag of the newest full release of `OWNER/NAME`, such as `v2.334.0`."""
-        release = self.get(f"/repos/{repo}/releases/latest")
-        tag = release.get("tag_name") if isinstance(release, dict) else None
-        if not tag or not isinstance(tag, str):
-            raise GitHubError(f"GitHub's latest release of {repo} has no tag")
-        return tag
-
     def _json(self, response: httpx.Response) -> Any:
         try:
             return response.json() if response.content else None
@@ -187,4 +179,8 @@ def _rate_limit_wait(response: httpx.Response, attempt: int) -> float | None:
 def latest_release(repo: str) -> str:
     """Return the tag of the newest full release of `OWNER/NAME`, such as `v2.334.0`."""
     with GitHub() as github:
-        return github.latest_release(repo)
+        release = github.get(f"/repos/{repo}/releases/latest")
+    tag = release.get("tag_name") if isinstance(release, dict) else None
+    if not tag or not isinstance(tag, str):
+        raise GitHubError(f"GitHub's latest release of {repo} has no tag")
+    return tag

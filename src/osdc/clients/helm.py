@@ -98,15 +98,8 @@ class Helm:
     ) -> None:
         """Install or upgrade a release, and wait until it is ready."""
         self._run(
-            *(
-                "upgrade",
-                "--install",
-                name,
-                *chart.arguments,
-                "-n",
-                namespace,
-                "--create-namespace",
-            ),
+            *("upgrade", "--install", name, *chart.arguments),
+            *("-n", namespace, "--create-namespace"),
             *("--values=-", "--reset-values", "--wait", f"--timeout={seconds}s"),
             *(f"--history-max={_HISTORY_KEPT}", f"--description={description}"),
             *(["--take-ownership"] if take_ownership else []),

@@ -109,13 +109,8 @@ class Tofu:
         return Plan("\n".join(kept).strip(), has_changes=code == 2)
 
     def changes(self) -> list[Change]:
-        shown = programs.run(
-            "tofu",
-            ["show", "-json", self._plan_file],
-            timeout=_PLAN_SECONDS,
-            cwd=self.folder,
-            env=self._environment,
-        )
+        show, env = ["show", "-json", str(self._plan_file)], self._environment
+        shown = programs.run("tofu", show, timeout=_PLAN_SECONDS, cwd=self.folder, env=env)
         changes = []
         for resource in json.loads(shown.stdout).get("resource_changes", ()):
             actions = resource["change"]["actions"]

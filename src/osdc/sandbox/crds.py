@@ -1,7 +1,6 @@
 """The custom kinds of a sandbox: schemaless ones, with the real CRDs laid over them."""
 
 import hashlib
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,14 +8,15 @@ from typing import Any
 import msgspec
 import yaml
 
-from osdc.clients import paths
+from osdc.clients import parallel, paths
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
-from osdc.clients.kube.errors import KindMissing, KubeError
+from osdc.clients.kube.errors import KindMissing
 from osdc.clients.kube.kinds import Kind
 from osdc.model.errors import OsdcError
 from osdc.model.kube.manifests import Manifest, dig
 from osdc.model.yaml_loader import SafeLoader
+from osdc.modules import objects
 
 CUSTOM_KINDS = [
     kind
@@ -34,17 +34,14 @@ def schemaless(kind: Kind) -> Manifest:
         "schema": {"openAPIV3Schema": anything},
         "subresources": {"status": {}},
     }
-    return {
-        "apiVersion": kinds.CRD.api_version,
-        "kind": kinds.CRD.name,
-        "metadata": {"name": f"{kind.plural}.{kind.group}"},
-        "spec": {
-            "group": kind.group,
-            "scope": "Namespaced" if kind.namespaced else "Cluster",
-            "names": {"kind": kind.name, "plural": kind.plural},
-            "versions": [version],
-        },
+    spec = {
+        "group": kind.group,
+        "scope": "Namespaced" if kind.namespaced else "Cluster",
+        "names": {"kind": kind.name, "plural": kind.plural},
+        "versions": [version],
     }
+    name = f"{kind.plural}.{kind.group}"
+    return objects.manifest(kinds.CRD.api_version, kinds.CRD.name, name, spec=spec)
 
 
 def _without_descriptions(value: Any) -> Any:
@@ -100,18 +97,14 @@ def install(client: KubeClient, real: list[Manifest]) -> list[Manifest]:
 
     def write(name: str) -> None:
         crd = wanted[name]
-        try:
-            # Apply would be simpler, but costs the server far more for a schema of this size.
-            if name in present:
-                metadata = {**crd["metadata"], "resourceVersion": present[name]}
-                client.replace({**crd, "metadata": metadata})
-            else:
-                client.create(crd)
-        except KubeError as error:
-            raise OsdcError(f"cannot install the CRD {name}: {error}") from error
+        # Apply would be simpler, but costs the server far more for a schema of this size.
+        if name in present:
+            metadata = {**crd["metadata"], "resourceVersion": present[name]}
+            client.replace({**crd, "metadata": metadata})
+        else:
+            client.create(crd)
 
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(write, wanted))
+    parallel.run_all(write, wanted, lambda name: f"cannot install the CRD {name}", workers=4)
     return list(wanted.values())
 
 

@@ -15,7 +15,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TextIO
 
@@ -128,12 +128,9 @@ class Processes:
 
     def stop(self, names: Iterable[str], grace_seconds: float = 0) -> None:
         """End programs, at once unless they get a grace period, and wait until they are gone."""
-        pid_files = [(self._pids / name).open() for name in names if self.pid(name)]
-        try:
-            _end(pid_files, grace_seconds)
-        finally:
-            for pid_file in pid_files:
-                pid_file.close()
+        with ExitStack() as stack:
+            paths = (self._pids / name for name in names if self.pid(name))
+            _end([stack.enter_context(path.open()) for path in paths], grace_seconds)
 
     def start_watchman(self, lifeline: int | None) -> None:
         """Have every program ended when the folder is deleted, or when a pipe's writer is gone."""

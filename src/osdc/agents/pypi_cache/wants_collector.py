@@ -4,6 +4,7 @@ import argparse
 import logging
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
@@ -73,45 +74,37 @@ def _listing(entries: Iterable[object]) -> str:
     return "".join(sorted(f"{entry}\n" for entry in entries))
 
 
+@dataclass
 class Collector:
-    def __init__(
-        self,
-        cluster: str,
-        matrix: Matrix,
-        logs: DownloadLogs,
-        bucket: Bucket,
-        index: httpx.Client,
-        on_progress: Callable[[], None],
-    ) -> None:
-        self._cluster = cluster
-        self._matrix = matrix
-        self._logs = logs
-        self._bucket = bucket
-        self._index = index
-        self._on_progress = on_progress
-        self._answers: dict[Release, tuple[datetime, bool | None]] = {}
+    cluster: str
+    matrix: Matrix
+    logs: DownloadLogs
+    bucket: Bucket
+    index: httpx.Client
+    on_progress: Callable[[], None]
+    _answers: dict[Release, tuple[datetime, bool | None]] = field(default_factory=dict)
 
     def _is_covered(self, release: Release, now: datetime) -> bool | None:
         """Return None for a release that the index does not know. A failed lookup raises."""
         if release not in self._answers:
-            response = self._index.get(f"/pypi/{release.name}/{release.version}/json")
+            response = self.index.get(f"/pypi/{release.name}/{release.version}/json")
             covered = None
             if response.status_code != httpx.codes.NOT_FOUND:
                 files = response.raise_for_status().json()["urls"]
-                covered = self._matrix.is_covered_by(file["filename"] for file in files)
+                covered = self.matrix.is_covered_by(file["filename"] for file in files)
             self._answers[release] = (now, covered)
-            self._on_progress()
+            self.on_progress()
         return self._answers[release][1]
 
     def collect(self, now: datetime) -> None:
         """Write both lists, or neither if any read fails: half a list would cancel builds."""
         self._answers = {r: a for r, a in self._answers.items() if now - a[0] < _ASK_AGAIN}
-        header = f"# matrix: {self._matrix}\n"
-        stored = self._bucket.read(PREBUILT)
+        header = f"# matrix: {self.matrix}\n"
+        stored = self.bucket.read(PREBUILT)
         prebuilt = _entries(stored) if stored.startswith(header) else set()
-        always = set(map(wheels.normalized, _entries(self._bucket.read(ALWAYS_BUILD))))
+        always = set(map(wheels.normalized, _entries(self.bucket.read(ALWAYS_BUILD))))
         wanted = set()
-        for release in sorted(self._logs.releases(now.date())):
+        for release in sorted(self.logs.releases(now.date())):
             if release.name in always:
                 wanted.add(release)
             elif str(release) not in prebuilt:
@@ -121,9 +114,9 @@ class Collector:
                 elif covered is not None:
                     wanted.add(release)
         # Written even if unchanged, because the bucket expires the list of a cluster that is gone.
-        self._bucket.write(f"wants/{self._cluster}.txt", _listing(wanted))
+        self.bucket.write(f"wants/{self.cluster}.txt", _listing(wanted))
         if (updated := header + _listing(prebuilt)) != stored:
-            self._bucket.write(PREBUILT, updated)
+            self.bucket.write(PREBUILT, updated)
         log.info("%d releases wanted, %d known to have wheels", len(wanted), len(prebuilt))
 
 

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from osdc.clients.aws.api import Service
@@ -74,23 +74,14 @@ class StateStore:
             placed = {} if self.region == "us-east-1" else location
             s3.find("create_bucket", "BucketAlreadyOwnedByYou", Bucket=bucket, **placed)
             s3.wait("bucket_exists", _CREATION_SECONDS, Bucket=bucket)
-        s3.call(
-            "put_bucket_versioning", Bucket=bucket, VersioningConfiguration={"Status": "Enabled"}
-        )
+        put = partial(s3.call, Bucket=bucket)
         rule = {
             "ApplyServerSideEncryptionByDefault": {"SSEAlgorithm": "aws:kms"},
             "BucketKeyEnabled": True,
         }
-        s3.call(
-            "put_bucket_encryption",
-            Bucket=bucket,
-            ServerSideEncryptionConfiguration={"Rules": [rule]},
-        )
-        s3.call(
-            "put_public_access_block",
-            Bucket=bucket,
-            PublicAccessBlockConfiguration=dict.fromkeys(_BLOCKS, True),
-        )
+        put("put_bucket_versioning", VersioningConfiguration={"Status": "Enabled"})
+        put("put_bucket_encryption", ServerSideEncryptionConfiguration={"Rules": [rule]})
+        put("put_public_access_block", PublicAccessBlockConfiguration=dict.fromkeys(_BLOCKS, True))
         return created
 
     def keys(self, prefix: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Read and write Kubernetes objects as plain dictionaries."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -78,10 +79,9 @@ class KubeClient:
 
     def get(self, kind: Kind, name: str, namespace: str = "") -> Manifest | None:
         """Return an object, or None if the server says that there is none."""
+        path = kind.path(namespace, name)
         try:
-            return _decode(
-                self.transport.request("GET", kind.path(namespace, name), repeatable=True)
-            )
+            return _decode(self.transport.request("GET", path, repeatable=True))
         except KubeError as error:
             if _object_absent(error):
                 return None
@@ -92,14 +92,9 @@ class KubeClient:
     ) -> Iterator[Page]:
         """Yield one consistent list, a page at a time, with its items not yet decoded."""
         query = {"limit": _PAGE_SIZE, **params}
+        get = partial(self.transport.request, "GET", kind.path(namespace), repeatable=True)
         while True:
-            body = self.transport.request(
-                "GET",
-                kind.path(namespace),
-                params=query,
-                headers={"Accept": accept},
-                repeatable=True,
-            )
+            body = get(params=query, headers={"Accept": accept})
             page = msgspec.json.decode(body, type=Page)
             yield page
             if not page.metadata.rest:
@@ -129,13 +124,8 @@ class KubeClient:
 
     def apply(self, manifest: Manifest, *, dry_run: bool = False) -> Manifest:
         """Apply on the server, taking over fields that others set. Unknown fields are errors."""
-        return self._write(
-            "PATCH",
-            self._path(manifest),
-            manifest,
-            "application/apply-patch+yaml",
-            {"force": "true", **({"dryRun": "All"} if dry_run else {})},
-        )
+        path, params = self._path(manifest), {"force": "true", **_dry(dry_run)}
+        return self._write("PATCH", path, manifest, "application/apply-patch+yaml", params)
 
     def create(self, manifest: Manifest) -> Manifest:
         namespace = manifest["metadata"].get("namespace", "")
@@ -143,9 +133,7 @@ class KubeClient:
 
     def replace(self, manifest: Manifest, *, dry_run: bool = False) -> Manifest:
         """Replace an object. With a `resourceVersion`, a rival's write makes this fail with 409."""
-        return self._write(
-            "PUT", self._path(manifest), manifest, params={"dryRun": "All"} if dry_run else None
-        )
+        return self._write("PUT", self._path(manifest), manifest, params=_dry(dry_run))
 
     def patch(
         self,
@@ -220,3 +208,7 @@ class KubeClient:
 
 def _object_absent(error: KubeError) -> bool:
     return error.status == 404 and not isinstance(error, KindMissing)
+
+
+def _dry(dry_run: bool) -> Params:
+    return {"dryRun": "All"} if dry_run else {}

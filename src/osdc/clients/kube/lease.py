@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from osdc.clients.kube import kinds
@@ -30,26 +31,24 @@ def holding(lease: Manifest) -> Holding | None:
     )
 
 
+@dataclass
 class Lease:
-    def __init__(
-        self, client: KubeClient, name: str, namespace: str, identity: str, seconds: int
-    ) -> None:
-        self._client = client
-        self._name = name
-        self._namespace = namespace
-        self._identity = identity
-        self._seconds = seconds
-        self._written: Manifest | None = None
-        self._rival: tuple[Holding, float] | None = None
+    client: KubeClient
+    name: str
+    namespace: str
+    identity: str
+    seconds: int
+    _written: Manifest | None = None
+    _rival: tuple[Holding, float] | None = None
 
     def claim(self, is_dead: Callable[[str], bool] = lambda _holder: False) -> Holding | None:
         """Take or renew the Lease. Return None if it is ours now, else the rival's holding."""
         # A renewal needs no read: the write fails if anyone has touched the Lease since.
         lease, self._written = self._written, None
         for _ in range(_TRIES):
-            lease = lease or self._client.get(kinds.LEASE, self._name, self._namespace)
+            lease = lease or self.client.get(kinds.LEASE, self.name, self.namespace)
             current = holding(lease) if lease else None
-            ours = current is not None and current.holder == self._identity
+            ours = current is not None and current.holder == self.identity
             if current and not (ours or self._has_lapsed(current) or is_dead(current.holder)):
                 return current
             try:
@@ -60,15 +59,15 @@ class Lease:
                 lease = None
             else:
                 return None
-        raise KubeError(f"the Lease {self._namespace}/{self._name} keeps changing under us", 409)
+        raise KubeError(f"the Lease {self.namespace}/{self.name} keeps changing under us", 409)
 
     def release(self) -> None:
         """Give the Lease up, if it is still ours."""
         self._written = None
-        lease = self._client.get(kinds.LEASE, self._name, self._namespace)
-        if lease and (lease.get("spec") or {}).get("holderIdentity") == self._identity:
+        lease = self.client.get(kinds.LEASE, self.name, self.namespace)
+        if lease and (lease.get("spec") or {}).get("holderIdentity") == self.identity:
             del lease["spec"]["holderIdentity"]
-            self._client.replace(lease)
+            self.client.replace(lease)
 
     def _has_lapsed(self, rival: Holding) -> bool:
         """Go by the rival's clock, or by how long we have seen no renewal if that runs ahead."""
@@ -80,13 +79,13 @@ class Lease:
     def _write(self, lease: Manifest | None, *, renewal: bool) -> Manifest:
         now = times.micro_timestamp(time.time())
         spec = {
-            "holderIdentity": self._identity,
-            "leaseDurationSeconds": self._seconds,
+            "holderIdentity": self.identity,
+            "leaseDurationSeconds": self.seconds,
             "renewTime": now,
             **({} if renewal else {"acquireTime": now}),
         }
         if lease:
-            return self._client.replace({**lease, "spec": {**lease.get("spec", {}), **spec}})
-        metadata = {"name": self._name, "namespace": self._namespace}
+            return self.client.replace({**lease, "spec": {**lease.get("spec", {}), **spec}})
+        metadata = {"name": self.name, "namespace": self.namespace}
         header = {"apiVersion": kinds.LEASE.api_version, "kind": "Lease"}
-        return self._client.create({**header, "metadata": metadata, "spec": spec})
+        return self.client.create({**header, "metadata": metadata, "spec": spec})

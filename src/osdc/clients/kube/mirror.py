@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -46,13 +47,15 @@ _decode_head = msgspec.json.Decoder(_Head).decode
 _decode_event = msgspec.json.Decoder(_Event).decode
 
 
-def _lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
+def lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Split a watch into events. httpx's `iter_lines` also splits at Unicode's line breaks."""
     rest = b""
     for chunk in chunks:
         *complete, rest = (rest + chunk).split(b"\n")
         yield from filter(None, complete)
 
 
+@dataclass(eq=False)
 class Mirror(Generic[T]):
     """Keeps what `decode` makes of each object's JSON, on a thread of its own.
 
@@ -61,37 +64,29 @@ class Mirror(Generic[T]):
     may come that much later but in batches, which costs far less CPU than waking for each.
     """
 
-    def __init__(
-        self,
-        client: KubeClient,
-        kind: Kind,
-        decode: Callable[[msgspec.Raw], T | None],
-        *,
-        namespace: str = "",
-        labels: str = "",
-        fields: str = "",
-        on_change: Callable[[T | None, T | None], None] = lambda _old, _new: None,
-        watch_seconds: int = 30,
-        gather_seconds: float = 0,
-    ) -> None:
-        self.kind = kind
+    client: KubeClient
+    kind: Kind
+    decode: Callable[[msgspec.Raw], T | None]
+    _: KW_ONLY
+    namespace: str = ""
+    labels: str = ""
+    fields: str = ""
+    on_change: Callable[[T | None, T | None], None] = lambda _old, _new: None
+    watch_seconds: int = 30
+    gather_seconds: float = 0
+
+    def __post_init__(self) -> None:
         self.listed = threading.Event()
         self.error: Exception | None = None
         """Why the copy is not being kept up, if it is not."""
         self.heard_at = 0.0
         """When, by the monotonic clock, the server last confirmed the copy."""
-        self._client = client
-        self._decode = decode
-        self._namespace = namespace
-        self._selectors = selectors(labels, fields)
-        self._on_change = on_change
-        self._watch_seconds = watch_seconds
-        self._gather_seconds = gather_seconds
+        self._selectors = selectors(self.labels, self.fields)
         self._items: dict[Key, T] = {}
         self._version = ""
         self._socket: Any = None
         self._stopped = threading.Event()
-        self._thread = threading.Thread(target=self._run, name=f"mirror-{kind.plural}", daemon=True)
+        self._thread = threading.Thread(target=self._run, name=self.kind.plural, daemon=True)
 
     def start(self) -> None:
         self._thread.start()
@@ -108,7 +103,7 @@ class Mirror(Generic[T]):
         return (
             self.listed.is_set()
             and self.error is None
-            and time.monotonic() - self.heard_at <= self._watch_seconds + _SILENCE_GRACE_SECONDS
+            and time.monotonic() - self.heard_at <= self.watch_seconds + _SILENCE_GRACE_SECONDS
         )
 
     def items(self) -> dict[Key, T]:
@@ -129,7 +124,7 @@ class Mirror(Generic[T]):
                         pause = _FIRST_PAUSE_SECONDS
                     self._version = ""
             # Only attempts that end early back off, whether or not they end in an error.
-            if time.monotonic() - began >= min(self._watch_seconds, _LONGEST_PAUSE_SECONDS):
+            if time.monotonic() - began >= min(self.watch_seconds, _LONGEST_PAUSE_SECONDS):
                 pause = _FIRST_PAUSE_SECONDS
                 continue
             self._stopped.wait(pause)
@@ -139,16 +134,16 @@ class Mirror(Generic[T]):
         """List once. For a copy that is read once, call this instead of `start`."""
         fresh: dict[Key, T] = {}
         version = ""
-        for page in self._client.pages(self.kind, self._namespace, self._selectors):
+        for page in self.client.pages(self.kind, self.namespace, self._selectors):
             version = page.metadata.version
             for raw in page.items or ():
                 metadata = _decode_head(raw).metadata
-                if (value := self._decode(raw)) is not None:
+                if (value := self.decode(raw)) is not None:
                     fresh[metadata.namespace, metadata.name] = value
         old, self._items = self._items, fresh
         for key in old.keys() | fresh.keys():
             if old.get(key) != fresh.get(key):
-                self._on_change(old.get(key), fresh.get(key))
+                self.on_change(old.get(key), fresh.get(key))
         self._confirm(version)
         self.listed.set()
 
@@ -158,19 +153,19 @@ class Mirror(Generic[T]):
             "watch": "true",
             "allowWatchBookmarks": "true",
             "resourceVersion": self._version,
-            "timeoutSeconds": self._watch_seconds,
+            "timeoutSeconds": self.watch_seconds,
         }
         # The server ends each watch in time, so a longer silence means that it hangs.
-        silence = self._watch_seconds + _SILENCE_GRACE_SECONDS
-        path = self.kind.path(self._namespace)
-        with self._client.transport.stream("GET", path, params, timeout=silence) as response:
+        silence = self.watch_seconds + _SILENCE_GRACE_SECONDS
+        path = self.kind.path(self.namespace)
+        with self.client.transport.stream("GET", path, params, timeout=silence) as response:
             self._socket = response.extensions["network_stream"].get_extra_info("socket")
             self._confirm(self._version)
             try:
                 if self._stopped.is_set():  # `stop` came before there was a socket to shut.
                     return
                 chunks = response.iter_bytes()
-                for line in _lines(self._gathered(chunks) if self._gather_seconds else chunks):
+                for line in lines(self._gathered(chunks) if self.gather_seconds else chunks):
                     self._take(_decode_event(line))
             finally:
                 self._socket = None
@@ -184,8 +179,8 @@ class Mirror(Generic[T]):
             yield chunk
             # After a rest that gathered nothing, chunks may still wait in the HTTP parser.
             if time.monotonic() >= busy_from and not incoming.poll(0):
-                self._stopped.wait(self._gather_seconds)
-                busy_from = 0.0 if incoming.poll(0) else time.monotonic() + self._gather_seconds
+                self._stopped.wait(self.gather_seconds)
+                busy_from = 0.0 if incoming.poll(0) else time.monotonic() + self.gather_seconds
 
     def _take(self, event: _Event) -> None:
         head = _decode_head(event.object)
@@ -194,13 +189,13 @@ class Mirror(Generic[T]):
         if event.type != "BOOKMARK":
             key = (head.metadata.namespace, head.metadata.name)
             old = self._items.get(key)
-            new = None if event.type == "DELETED" else self._decode(event.object)
+            new = None if event.type == "DELETED" else self.decode(event.object)
             if new is None:
                 self._items.pop(key, None)
             else:
                 self._items[key] = new
             if old != new:
-                self._on_change(old, new)
+                self.on_change(old, new)
         self._confirm(head.metadata.version)
 
     def _confirm(self, version: str) -> None:

@@ -58,5 +58,5 @@ def load(plane: ControlPlane) -> None:
     with tempfile.NamedTemporaryFile() as scratch:
         own = {f"{site}/{name}": path for name, path in agent_layer.own_files().items()}
         layers = [images.base(), python(), images.layer(Path(scratch.name), own)]
-        images.load(plane, [IMAGE], layers)
+        images.load(plane, images.Image([IMAGE], layers))
     paths.write_atomically(record, tag)

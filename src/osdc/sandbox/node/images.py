@@ -172,7 +172,7 @@ def _import(node: Node, archive: Path) -> list[str]:
     return [name for name in names if name in said.split()]
 
 
-class _Image(NamedTuple):
+class Image(NamedTuple):
     names: Iterable[str]
     layers: Sequence[Layer]
     entrypoint: Sequence[str] = ()
@@ -187,9 +187,9 @@ class _Image(NamedTuple):
         )
 
 
-def _load(node: Node, *images: _Image) -> None:
+def load(plane: ControlPlane, *images: Image) -> None:
     """Import images as one archive, in which a layer that they share stands once."""
-    listed = []
+    node, listed = real_node(plane), []
     with tempfile.NamedTemporaryFile(dir=node.folder) as scratch:
         with tarfile.TarFile(scratch.name, "w", copybufsize=1 << 20) as archive:
             for number, image in enumerate(images):
@@ -202,20 +202,7 @@ def _load(node: Node, *images: _Image) -> None:
         _import(node, Path(scratch.name))
 
 
-def load(
-    plane: ControlPlane,
-    names: Iterable[str],
-    layers: Sequence[Layer],
-    *,
-    entrypoint: Sequence[str] = (),
-    user: str = "",
-    env: Sequence[str] = (),
-) -> None:
-    """Put together an image, and load it under each of these names."""
-    _load(real_node(plane), _Image(names, layers, entrypoint, user, env))
-
-
 def load_defaults(plane: ControlPlane) -> None:
-    if JOB not in loaded(node := real_node(plane)):
-        pause = _Image([PAUSE], [base()], ["sleep", "infinity"])
-        _load(node, pause, _Image([JOB], [base(), node_js()]))
+    if JOB not in loaded(real_node(plane)):
+        pause = Image([PAUSE], [base()], ["sleep", "infinity"])
+        load(plane, pause, Image([JOB], [base(), node_js()]))

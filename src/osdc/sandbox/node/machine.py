@@ -61,11 +61,7 @@ def _map_ids(pid: int) -> None:
 
 
 def enter(
-    command: Sequence[str],
-    cwd: Path,
-    *,
-    cgroup: Path | None = None,
-    stderr: int | None = None,
+    command: Sequence[str], cwd: Path, *, cgroup: Path | None = None, stderr: int | None = None
 ) -> "subprocess.Popen[bytes]":
     """Start a command as the first process of new namespaces. Its input is a pipe from us."""
     paused = ["unshare", "--user", "--keep-caps", "sh", "-c", _PAUSE, "sh"]

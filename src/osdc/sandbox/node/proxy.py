@@ -13,6 +13,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
 
+from osdc.clients.kube import mirror
 from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError
 from osdc.model.kube.manifests import Manifest, dig
@@ -20,13 +21,13 @@ from osdc.sandbox import marks, pki
 from osdc.sandbox.node import images
 
 _NAME = "real"
-_ROOM = {"cpu": "1M", "memory": "1Pi", "ephemeral-storage": "1Pi", "pods": "10k"}
+_CAPACITY = {"cpu": "1M", "memory": "1Pi", "ephemeral-storage": "1Pi", "pods": "10k"}
 _NODE = {
     "apiVersion": "v1",
     "kind": "Node",
     "metadata": {"name": _NAME, "uid": _NAME, "resourceVersion": "1"},
     "status": {
-        "allocatable": _ROOM,
+        "allocatable": _CAPACITY,
         "addresses": [{"type": "InternalIP", "address": pki.SERVICE_ADDRESS}],
         "conditions": [{"type": "Ready", "status": "True"}],
     },
@@ -95,11 +96,8 @@ class Proxy(BaseHTTPRequestHandler):
         ) as answer:
             if "watch" in query:
                 self._begin_watch()
-                # Not `iter_lines`, which also splits at Unicode's line breaks.
-                rest = b""
-                for chunk in answer.iter_bytes():
-                    *lines, rest = (rest + chunk).split(b"\n")
-                    self.wfile.writelines(map(_rewritten, lines) if pods else lines)
+                events = mirror.lines(answer.iter_bytes())
+                self.wfile.writelines(map(_rewritten, events) if pods else events)
             else:
                 whole = answer.read()
                 self._answer(answer.status_code, _rewritten(whole) if pods else whole)

@@ -7,8 +7,8 @@ import threading
 from pathlib import Path
 
 from osdc.clients.kube import kinds
-from osdc.sandbox import registrations
 from osdc.sandbox.control_plane import ControlPlane
+from osdc.sandbox.stand_ins.arc import github
 from osdc.sandbox.stand_ins.arc.controller import Arc
 from osdc.sandbox.stand_ins.hosts import Hosts
 from osdc.sandbox.stand_ins.karpenter.controller import Karpenter
@@ -28,7 +28,7 @@ _WATCHED = (
 def run(plane: ControlPlane, ready: Path) -> None:
     # Each pass tries again, so a request that fails must not hold up the others.
     world = World(plane.connect(attempts=1), _WATCHED)
-    registrations.prepare(world.client)
+    github.prepare(world.client)
     world.start()
     hosts = Hosts(world, plane)
     # ARC's comes last: it tells each job what the others found in the way of its pods.

@@ -18,7 +18,7 @@ import msgspec
 from osdc.clients import programs
 from osdc.clients.kube.client import KubeClient
 from osdc.model.errors import OsdcError
-from osdc.sandbox import jobs, lifecycle
+from osdc.sandbox import jobs
 from osdc.sandbox.control_plane import ControlPlane
 from osdc.sandbox.jobs import Job
 from osdc.sandbox.node import images
@@ -133,9 +133,6 @@ class _Run:
         self._queueing = threading.Lock()
         self._over = False
 
-    def _check(self) -> None:
-        lifecycle.running(self._plane.root, with_stand_ins=True)
-
     def queue(self, request: files.Request) -> JobPod:
         if request.empty_matrix:
             raise OsdcError("its matrix has no values, or its expression is bad")
@@ -147,11 +144,8 @@ class _Run:
         with self._queueing:
             if self._over:
                 raise OsdcError("the workflow was cancelled")
-            self._pods.append(JobPod(self._client, self._plane.kubeconfig, scale_set, image))
+            self._pods.append(JobPod(self._client, self._plane, scale_set, image))
             return self._pods[-1]
-
-    def start(self, pod: JobPod) -> None:
-        pod.start(self._check)
 
     def cancel(self) -> None:
         with self._queueing:
@@ -187,7 +181,7 @@ class _Run:
         pod, log = leg.container.pod, "".join(leg.lines)
         # act's own result is that of the whole matrix so far.
         exit_code = 0 if leg.container.removed and not leg.bad_expression else leg.exit_code or 1
-        pod.finish(exit_code, log, self._check)
+        pod.finish(exit_code, log)
         pod.close()
         job = pod.job
         ended_as_told = job.exit_code == exit_code and "memory" not in job.reason
@@ -226,9 +220,7 @@ def run(
         workflow = files.read(path, this.labels)
         # Not in TMPDIR, which may be too long for a socket's path.
         home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="osdc-", dir="/tmp")))
-        daemon = stack.enter_context(
-            docker_api.Daemon(home / "docker.sock", this.queue, this.start)
-        )
+        daemon = stack.enter_context(docker_api.Daemon(home / "docker.sock", this.queue))
         threading.Thread(target=daemon.serve_forever, args=(0.1,), daemon=True).start()
         stack.callback(daemon.shutdown)
         stack.callback(this.cancel)

@@ -52,14 +52,9 @@ class Daemon(socketserver.ThreadingUnixStreamServer):
     daemon_threads = True
     request_queue_size = 128
 
-    def __init__(
-        self,
-        socket: Path,
-        queue: Callable[[files.Request], JobPod],
-        start: Callable[[JobPod], None],
-    ) -> None:
+    def __init__(self, socket: Path, queue: Callable[[files.Request], JobPod]) -> None:
         super().__init__(str(socket), _Handler)
-        self.queue, self.start = queue, start
+        self.queue = queue
         self.containers: dict[str, Container] = {}
         self.execs: dict[str, _Exec] = {}
 
@@ -136,7 +131,7 @@ class _Handler(BaseHTTPRequestHandler):
         pod, path = container.pod, self._query.get("path", "")
         match method, action:
             case "POST", "start":
-                self.server.start(pod)
+                pod.start()
                 folders = shlex.join([container.config["WorkingDir"], "/var/run/act"])
                 container.path = pod.files(f'mkdir -p {folders} && printf %s "$PATH"').decode()
             case "POST", "exec":

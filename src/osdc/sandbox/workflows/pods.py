@@ -6,14 +6,15 @@ import shlex
 import subprocess
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
+from functools import partial
 
 from osdc.clients import programs
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
 from osdc.model import names
 from osdc.model.errors import OsdcError
-from osdc.sandbox import jobs, marks
+from osdc.sandbox import jobs, lifecycle, marks
+from osdc.sandbox.control_plane import ControlPlane
 
 _END = "/tmp/.osdc-end"
 # It gives up after GitHub's six hours, in case we were killed.
@@ -29,16 +30,17 @@ Shell = subprocess.Popen[bytes]
 class JobPod:
     """act makes eight calls for a step and an exec is slow to start, so shells are kept open."""
 
-    def __init__(self, client: KubeClient, kubeconfig: Path, scale_set: str, image: str) -> None:
+    def __init__(self, client: KubeClient, plane: ControlPlane, scale_set: str, image: str) -> None:
+        self._check = partial(lifecycle.running, plane.root, with_stand_ins=True)
         self._client = client
-        self._kubectl = [str(programs.find("kubectl")), f"--kubeconfig={kubeconfig}"]
+        self._kubectl = [str(programs.find("kubectl")), f"--kubeconfig={plane.kubeconfig}"]
         self._shells: list[Shell] = []
         # Apart, since a step's background process may write at any time.
         self._idle: dict[str, list[Shell]] = {"files": [], "steps": []}
         [self.job] = jobs.queue(client, [scale_set], image=image, command=_WAIT)
 
-    def start(self, check: Callable[[], object]) -> None:
-        [self.job] = jobs.wait(self._client, [self.job], until_running=True, check=check)
+    def start(self) -> None:
+        [self.job] = jobs.wait(self._client, [self.job], until_running=True, check=self._check)
         if self.job.state != "running":
             raise OsdcError(self.job.reason)
 
@@ -95,12 +97,12 @@ class JobPod:
         # act drops a last line that has no end.
         return self._run("steps", script, lambda line: write(line.removesuffix(b"\n") + b"\n"))
 
-    def finish(self, exit_code: int, log: str, check: Callable[[], object]) -> None:
+    def finish(self, exit_code: int, log: str) -> None:
         """End the job with this result, unless it has ended by itself."""
         if self.job.state == "running":
             with suppress(OsdcError):  # The pod's end may cut this off.
                 self.files(f"cat >{_END}.log; echo {exit_code} >{_END}", log.encode())
-            [self.job] = jobs.wait(self._client, [self.job], check=check)
+            [self.job] = jobs.wait(self._client, [self.job], check=self._check)
 
     def close(self) -> None:
         """Cancel the job, unless it has finished."""

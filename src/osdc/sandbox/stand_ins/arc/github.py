@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from osdc.clients.kube import kinds
+from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError
 from osdc.model import names
 from osdc.model.arc.runners import Runner
@@ -14,16 +15,25 @@ from osdc.model.kube.manifests import Manifest, dig
 from osdc.model.kube.nodes import Node
 from osdc.model.kube.pods import Halt, Pod
 from osdc.model.kube.views import Named
-from osdc.sandbox import jobs, marks, registrations
+from osdc.modules import objects
+from osdc.sandbox import jobs, marks
 from osdc.sandbox.jobs import Job
 from osdc.sandbox.node.state import Node as RealNode
 from osdc.sandbox.stand_ins.arc import hooks
 from osdc.sandbox.stand_ins.world import Obstacle, World, log
 
+REGISTRY = "github-scale-sets"
+"""The ConfigMap of the scale sets that GitHub knows, from names to ids."""
+_LAST_ID = "_last-id"
 _REFUSALS = {400, 403, 409, 422}
 # A job's record is a ConfigMap, which holds 1 MiB.
 _LOG_BYTES = 128 * 1024
 _LOG_POLL_SECONDS = 0.1
+
+
+def prepare(client: KubeClient) -> None:
+    client.apply(objects.namespace(marks.NAMESPACE))
+    client.apply(objects.manifest("v1", "ConfigMap", REGISTRY, marks.NAMESPACE))
 
 
 def _loss(pod: Pod | None, role: str) -> str:
@@ -59,9 +69,9 @@ class GitHub:
         self._hindered_since: dict[str, float] = {}
 
     def _registry(self) -> Manifest:
-        found = self._world.get(kinds.CONFIG_MAP, registrations.NAME, marks.NAMESPACE)
+        found = self._world.get(kinds.CONFIG_MAP, REGISTRY, marks.NAMESPACE)
         if found is None:
-            registrations.prepare(self._world.client)
+            prepare(self._world.client)
             raise KubeError("GitHub's record of scale sets was deleted")
         return found
 
@@ -72,13 +82,13 @@ class GitHub:
         """Return the id of the scale set with this name, which is new only if there is none."""
         if known := self.id_of(scale_set):
             return known
-        new = (self.id_of(registrations.LAST_ID) or 0) + 1
-        data = dict.fromkeys((scale_set, registrations.LAST_ID), str(new))
+        new = (self.id_of(_LAST_ID) or 0) + 1
+        data = dict.fromkeys((scale_set, _LAST_ID), str(new))
         self._world.patch(self._registry(), {"data": data})
         return new
 
     def unregister(self, scale_set: str) -> None:
-        self._world.patch(self._registry(), registrations.removal(scale_set))
+        self._world.patch(self._registry(), {"data": {scale_set: None}})
 
     def update(self, job: Job, **changes: Any) -> Job:
         changed = msgspec.structs.replace(job, **changes)

@@ -1,28 +1,24 @@
-"""One run: judge every pod, then look at each zombie again and delete it."""
+"""Delete the pods among the runners that have outlived any job. In doubt, keep."""
 
+import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from enum import Enum, auto
 from http.client import HTTPException
+from typing import Annotated
 
+import msgspec
 from prometheus_client import CollectorRegistry, Counter, Gauge, push_to_gateway
 
 from osdc.agents import upkeep
 from osdc.agents.upkeep import log
-from osdc.agents.zombie_cleanup import verdicts
-from osdc.agents.zombie_cleanup.verdicts import Judge, Settings, Verdict, age_hours
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError
 from osdc.model.arc.runners import Runner
 from osdc.model.kube.pods import RUNNER_POD_LABEL, Pod
 
-_COUNTED = {
-    Verdict.MANAGED: "pods_managed_skipped",
-    Verdict.BUSY_RUNNER: "runner_pods_busy_skipped",
-    Verdict.JOB_OF_LIVE_RUNNER: "job_pods_protected",
-    Verdict.CANNOT_TELL: "failsafe_protected",
-}
 _PREFIX = "zombie_cleanup"
 _TIMEOUT_SECONDS = 10
 _GAUGES = {
@@ -41,6 +37,90 @@ _GAUGES = {
     "recheck_skipped": "Zombies kept after a second look",
     "busy_hardcap_deletions_total": "Pods deleted in spite of a job",
 }
+_CONTROLLERS = {"ReplicaSet", "DaemonSet", "StatefulSet", "Job"}
+
+Hours = Annotated[float, msgspec.Meta(gt=0)]
+
+
+class Settings(msgspec.Struct, rename="upper", frozen=True):
+    target_namespace: Annotated[str, msgspec.Meta(min_length=1)] = "arc-runners"
+    pending_max_age_hours: Hours = 24
+    running_max_age_hours: Hours = 24
+    busy_max_age_hours: Hours = 48
+    dry_run: bool = False
+    pushgateway_url: str = ""
+
+    def __post_init__(self) -> None:
+        if self.busy_max_age_hours < self.running_max_age_hours:
+            raise ValueError("BUSY_MAX_AGE_HOURS is below RUNNING_MAX_AGE_HOURS")
+
+
+def runner_of(pod: Pod) -> str:
+    """Return the runner that this is a job pod of, in whichever namespace is swept."""
+    return pod.labels.get(RUNNER_POD_LABEL, "")
+
+
+def age_hours(pod: Pod, now: float) -> float:
+    return pod.metadata.age(now) / 3600
+
+
+class Verdict(Enum):
+    MANAGED = auto()
+    WITHIN_LIMIT = auto()
+    BUSY_RUNNER = auto()
+    JOB_OF_LIVE_RUNNER = auto()
+    CANNOT_TELL = auto()
+    ZOMBIE = auto()
+    BUSY_TOO_LONG = auto()
+
+    @property
+    def deletes(self) -> bool:
+        return self in (Verdict.ZOMBIE, Verdict.BUSY_TOO_LONG)
+
+
+_COUNTED = {
+    Verdict.MANAGED: "pods_managed_skipped",
+    Verdict.BUSY_RUNNER: "runner_pods_busy_skipped",
+    Verdict.JOB_OF_LIVE_RUNNER: "job_pods_protected",
+    Verdict.CANNOT_TELL: "failsafe_protected",
+}
+
+
+class Judge:
+    """Judges pods by one reading of the namespace. `runners` is None if they could not be read."""
+
+    def __init__(
+        self, pods: Iterable[Pod], runners: Iterable[Runner] | None, settings: Settings, now: float
+    ) -> None:
+        live = [pod for pod in pods if not pod.finished]
+        self._live = {pod.name for pod in live}
+        self._busy = {runner_of(pod) for pod in live} | {r.name for r in runners or () if r.busy}
+        self._can_tell = runners is not None
+        self._settings = settings
+        self._now = now
+
+    def verdict(self, pod: Pod) -> Verdict:
+        metadata, settings = pod.metadata, self._settings
+        if any(owner.kind in _CONTROLLERS for owner in metadata.owner_references):
+            return Verdict.MANAGED
+        age = age_hours(pod, self._now)
+        pending = pod.status.phase == "Pending"
+        limit = settings.pending_max_age_hours if pending else settings.running_max_age_hours
+        if age <= limit or not pod.active:
+            return Verdict.WITHIN_LIMIT
+        if not self._can_tell:
+            return Verdict.CANNOT_TELL
+        busy = metadata.name in self._busy
+        if not busy and runner_of(pod) not in self._live:
+            return Verdict.ZOMBIE
+        if age > settings.busy_max_age_hours:
+            return Verdict.BUSY_TOO_LONG
+        return Verdict.BUSY_RUNNER if busy else Verdict.JOB_OF_LIVE_RUNNER
+
+
+def most_deletions(pods: int) -> int:
+    """Bound one run, so that a fault of ours cannot empty the fleet."""
+    return max(10, pods // 10)
 
 
 def push(url: str, figures: Mapping[str, float], *, succeeded: bool) -> None:
@@ -57,6 +137,8 @@ def push(url: str, figures: Mapping[str, float], *, succeeded: bool) -> None:
 
 
 class Sweep:
+    """One run: judge every pod, then look at each zombie again and delete it."""
+
     def __init__(
         self, client: KubeClient, settings: Settings, clock: Callable[[], float] = time.time
     ) -> None:
@@ -70,7 +152,7 @@ class Sweep:
         """Tell whether the run could do all that it should."""
         pods = self._pods()
         zombies = self._find(pods)
-        most = verdicts.most_deletions(len(pods))
+        most = most_deletions(len(pods))
         self.figures["pods_skipped"] = len(zombies[most:])
         log.info("pods: %d; zombies: %d; most for one run: %d", len(pods), len(zombies), most)
         for zombie in zombies[:most]:
@@ -114,7 +196,7 @@ class Sweep:
         if not itself:
             return Verdict.WITHIN_LIMIT
         related = self._pods(labels=f"{RUNNER_POD_LABEL}={name}")
-        if runner := verdicts.runner_of(zombie):
+        if runner := runner_of(zombie):
             related += self._pods(fields=f"metadata.name={runner}")
         runners = self._runners(f"metadata.name={name}")
         return Judge(itself + related, runners, self._settings, self._clock()).verdict(itself[0])
@@ -160,3 +242,7 @@ def run(settings: Settings) -> bool:
                 figures = {**sweep.figures, "duration_seconds": time.monotonic() - started}
                 push(settings.pushgateway_url, figures, succeeded=succeeded)
     return succeeded
+
+
+if __name__ == "__main__":
+    sys.exit(upkeep.run(Settings, run))
