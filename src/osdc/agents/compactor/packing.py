@@ -1,7 +1,7 @@
 """Where pods could go, at a cost that grows with the size of the fleet and no faster."""
 
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from osdc.agents.compactor.snapshot import HOSTNAME, Node
@@ -121,11 +121,13 @@ class Hosts:
     def __init__(self, nodes: Sequence[Node], nominees: Mapping[str, Sequence[Need]]) -> None:
         self._nodes = nodes
         self._index = {node.name: index for index, node in enumerate(nodes)}
-        self._nominees = [list(nominees.get(node.name, ())) for node in nodes]
+        self._nominees: dict[int, list[Need]] = defaultdict(list)
         self._free = [node.free for node in nodes]
-        for index, needs in enumerate(self._nominees):
-            for need in needs:
-                self._free[index] = self._free[index].minus(need.requests)
+        for name, needs in nominees.items():
+            if (index := self._index.get(name)) is not None:
+                self._nominees[index] += needs
+                for need in needs:
+                    self._free[index] = self._free[index].minus(need.requests)
         self._hosting = [node.usable for node in nodes]
         self._cursors: dict[Hashable, int] = {}
         self._failed: dict[Rules | None, list[Resources]] = {}

@@ -45,14 +45,16 @@ def holding(
 ) -> snapshot.Node:
     """Return a node with these pods as the plan sees it. The simulator's nodes come here too."""
     workload, daemons, terminating, last_start, warm = [], [], NOTHING, 0.0, False
-    for pod in bound:
-        if pod.terminating:
-            terminating = terminating.plus(pod.shape.requests)
-        elif pod.daemon:
-            daemons.append(pod.shape.requests)
+    for _, _, _, pod, daemon, placeholder, leaving, since, _ in bound:
+        if leaving:
+            terminating = terminating.plus(pod.requests)
+        elif daemon:
+            daemons.append(pod.requests)
         else:
-            workload.append(pod.shape)
-            last_start, warm = max(last_start, pod.since), warm or pod.placeholder
+            workload.append(pod)
+            warm |= placeholder
+            if since > last_start:
+                last_start = since
     return snapshot.Node(
         shape,
         created_at,

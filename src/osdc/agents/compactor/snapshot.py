@@ -50,9 +50,11 @@ def _read_taints(taints: tuple[Taint, ...]) -> _Taints:
 
 
 @lru_cache(maxsize=1024)
-def _shared(kind: frozenset[Hashable]) -> frozenset[Hashable]:
-    """Return one object for equal sets, which then compare by identity."""
-    return kind
+def _kind(
+    keys: tuple[str, ...], values: tuple[str, ...], taints: tuple[Taint, ...]
+) -> frozenset[Hashable]:
+    """Return one object for equal nodes, which then compare by identity."""
+    return frozenset((*zip(keys, values, strict=True), taints))
 
 
 def is_guarded(shape: NodeShape) -> bool:
@@ -110,7 +112,8 @@ class Node:
         self.managed = managed
         self.guarded = is_guarded(shape)
         # Nodes of one kind admit the same pods, except for pods that name a node.
-        self.kind = _shared(frozenset((*{**labels, HOSTNAME: ""}.items(), lasting)))
+        nameless = {**labels, HOSTNAME: ""}
+        self.kind = _kind(tuple(nameless), tuple(nameless.values()), lasting)
         if not (allocatable.disk and allocatable.pods):
             allocatable = allocatable._replace(
                 disk=allocatable.disk or _UNLIMITED, pods=allocatable.pods or _UNLIMITED

@@ -1,5 +1,6 @@
 """One run: wire the controllers together, feed them the jobs, and let the cluster empty."""
 
+import gc
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -17,6 +18,7 @@ from osdc.model.kube.scheduling import PodShape
 
 _SAMPLES = 1440
 _SCHEDULE_POLL_SECONDS = 60
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 class Faults(NamedTuple):
@@ -36,6 +38,8 @@ class Experiment(NamedTuple):
 
 def simulate(experiment: Experiment, on_day: Callable[[], None] = lambda: None) -> Outcome:
     """The same experiment always has the same outcome. `on_day` is called after each day."""
+    # A run leaves next to no cycles, and at the default the collector takes a tenth of its time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     return _Run(experiment).play(on_day)
 
 
