@@ -125,8 +125,7 @@ def test_whether_a_scale_set_is_at_its_cap(states, at_cap, monkeypatch):
     runners = [runner(*numbered) for numbered in enumerate(states)]
     case = case_of(made(kinds.SCALE_SET, "small", spec={"maxRunners": 2}), *runners)
     (scale_set,) = case.snapshot.scale_sets
-    for stage in ("runner_stage", "job_stage"):
-        monkeypatch.setattr(job_path, stage, lambda *_: ())
+    monkeypatch.setattr(job_path, "pod_stage", lambda *_: ())
 
     def says_so(steps):
         return any(isinstance(step, Finding) and step.rule == "cap-reached" for step in steps)

@@ -239,8 +239,8 @@ def test_a_job_that_is_not_ready_within_the_prepare_timeout_fails_with_the_reaso
 @pytest.mark.parametrize(
     ("template", "words"),
     [
-        (None, "is not in the runner pod"),
-        ("a: [", "is not a YAML mapping"),
+        (None, "holds no usable job template"),
+        ("a: [", "holds no usable job template"),
         ("spec: {priorityClassName: nothing}", "no PriorityClass with name nothing"),
         ("spec: {schedulerName: nobody}", "no scheduler nobody is running"),
         ("spec: {}", "no pool has the taints and labels"),

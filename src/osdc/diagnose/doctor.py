@@ -20,6 +20,7 @@ from osdc.diagnose import (
     why,
 )
 from osdc.diagnose.case import Case, guarded
+from osdc.model.arc import job_needs
 from osdc.model.findings import SEVERITIES, Finding
 from osdc.model.kube.views import grouped
 
@@ -84,8 +85,8 @@ def _job_paths(case: Case) -> Iterator[Finding]:
                 continue
         elif isinstance(at_cap := next(job_path.cap(case, scale_set)), Finding):
             yield at_cap
-        for stage in (job_path.runner_stage, job_path.job_stage):
-            for step in stage(case, scale_set):
+        for role in job_needs.roles(scale_set.spec.template):
+            for step in job_path.pod_stage(case, scale_set, role):
                 if isinstance(step, Finding) and step.severity != "note":
                     yield from () if step.rule in _CLUSTER_WIDE else (step,)
     for rule, found in grouped(stopped, lambda finding: finding.rule).items():

@@ -3,19 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-import yaml
-
 from osdc.diagnose import admission, containers, placement
 from osdc.diagnose.case import Case
 from osdc.diagnose.placement import PendingPod, Step
 from osdc.model import names, wording
-from osdc.model.arc import scale_sets
+from osdc.model.arc import job_needs, scale_sets
+from osdc.model.arc.job_needs import NeededPod, Role
 from osdc.model.arc.scale_sets import ScaleSet
 from osdc.model.findings import Finding
-from osdc.model.kube.manifests import by_name, dig
+from osdc.model.kube.manifests import by_name
 from osdc.model.kube.pods import Pod
-from osdc.model.kube.scheduling import PodShape
-from osdc.model.yaml_loader import SafeLoader
 from osdc.modules.arc_runners.definitions import Runner
 
 
@@ -119,37 +116,26 @@ def _stage(case: Case, pods: list[Pod], following: PendingPod) -> Iterator[Step]
         yield from placement.steps(case, following)
 
 
-def runner_stage(case: Case, scale_set: ScaleSet) -> Iterator[Step]:
-    name, template = scale_set.name, scale_set.spec.template
-    yield from admission.missing_references(case, "runner pod", template.spec)
-    yield from admission.runners_without_pods(case, name)
-    pods = [p for p in case.snapshot.runner_pods_of(name) if not p.deleting]
-    yield from _stage(case, pods, PendingPod("a runner pod", template.shape))
-
-
-def job_stage(case: Case, scale_set: ScaleSet) -> Iterator[Step]:
-    name, config_map = scale_set.name, scale_set.hook_config_map
-    if not config_map:
-        yield "its jobs run in the runner pod"
-        return
-    found = by_name(case.snapshot.hook_config_maps).get(config_map)
-    try:
-        template = yaml.load(dig(found, "data", names.JOB_TEMPLATE_FILE), SafeLoader)
-        shape = PodShape.parse(template["spec"])
-    except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
-        state = "holds no usable job template" if found else "is missing"
-        message = f"the ConfigMap {config_map} of {name} {state}, so no job pod can be made"
+def pod_stage(case: Case, scale_set: ScaleSet, role: Role) -> Iterator[Step]:
+    """Examine one of a job's pods. Each is read apart, so that one's fault hides no other's."""
+    name, runner, snapshot = scale_set.name, scale_set.spec.template, case.snapshot
+    needed = NeededPod.of(role, runner, lambda key: by_name(snapshot.hook_config_maps).get(key))
+    if needed.fault:
+        message = (
+            f"the ConfigMap {scale_set.hook_config_map} of {name} {needed.fault}, "
+            f"so no {needed.name} can be made"
+        )
         module = case.defined[name].module if name in case.defined else ""
         yield Finding("job-template-broken", "error", message, case.redeploy(module))
         return
+    yield from admission.refusals(case, scale_set, needed)
     pods = [
         pod
-        for runner_pod in case.snapshot.runner_pods_of(name)
-        for pod in case.snapshot.job_pods.get(runner_pod.name, ())
+        for runner_pod in snapshot.runner_pods_of(name)
+        for pod in job_needs.live(role, runner_pod, snapshot.job_pods)
         if not pod.deleting
     ]
-    yield from admission.missing_references(case, "job pod", template["spec"])
-    yield from admission.missing_rights(case, scale_set.spec.template.spec)
-    scheduler = template["spec"].get("schedulerName", "")
-    following = PendingPod(f"a job of {name}", shape, None, definition(case, name), scheduler)
+    following = PendingPod(f"a {needed.name}", needed.shape, scheduler=needed.scheduler)
+    if role == job_needs.roles(runner)[-1]:
+        following = following._replace(name=f"a job of {name}", definition=definition(case, name))
     yield from _stage(case, pods, following)

@@ -9,6 +9,7 @@ from osdc.clients.kube import kinds
 from osdc.cluster.snapshot import Snapshot
 from osdc.cluster.target import Target
 from osdc.model import instances, names
+from osdc.model.arc import job_needs
 from osdc.model.arc.scale_sets import ScaleSet
 from osdc.model.kube import resources
 from osdc.model.kube.nodes import Node
@@ -89,10 +90,10 @@ def _with_queue(target: Target, rows: list[RunnerRow]) -> list[RunnerRow]:
 
 
 def runner_row(snapshot: Snapshot, scale_set: ScaleSet) -> RunnerRow:
-    name, needs_job_pod = scale_set.name, bool(scale_set.hook_config_map)
+    name, worker = scale_set.name, job_needs.roles(scale_set.spec.template)[-1]
 
     def started(pod: Pod) -> bool:
-        doing_the_work = snapshot.job_pods.get(pod.name, ()) if needs_job_pod else (pod,)
+        doing_the_work = job_needs.live(worker, pod, snapshot.job_pods)
         return any(one.status.phase != "Pending" for one in doing_the_work)
 
     pods = snapshot.runner_pods_of(name)

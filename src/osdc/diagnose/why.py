@@ -1,7 +1,8 @@
 """`osdc why`: follow a job's path, and name what is in its way, the first thing first."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from osdc.cluster import arc_faults
@@ -12,6 +13,7 @@ from osdc.diagnose import job_path
 from osdc.diagnose.case import Case, guarded
 from osdc.diagnose.placement import Step
 from osdc.model import names, wording
+from osdc.model.arc import job_needs
 from osdc.model.arc.scale_sets import ScaleSet
 from osdc.model.findings import SEVERITIES, Finding
 from osdc.model.kube.pods import Pod
@@ -117,8 +119,10 @@ def _of_scale_set(case: Case, name: str) -> _Stages:
         "scale set": lambda: _identity(case, scale_set),
         "cap": lambda: job_path.cap(case, scale_set),
         "listener": lambda: _listener(case, name),
-        "runner pod": lambda: job_path.runner_stage(case, scale_set),
-        "job pod": lambda: job_path.job_stage(case, scale_set),
+        **{
+            f"{role} pod": partial(job_path.pod_stage, case, scale_set, role)
+            for role in job_needs.roles(scale_set.spec.template)
+        },
     }
 
 
@@ -143,18 +147,24 @@ def _listener(case: Case, name: str) -> Iterator[Step]:
 
 
 def _of_pod(case: Case, pod: Pod) -> _Stages:
-    runner_pod = case.snapshot.runner_pods.get(pod.runner)
-    definition = job_path.definition(case, runner_pod.scale_set) if runner_pod else None
+    snapshot = case.snapshot
+    name = snapshot.runner_pods.get(pod.runner, pod).scale_set
+    scale_set = snapshot.scale_sets_by_name.get(name)
+    roles = job_needs.roles(scale_set.spec.template) if scale_set else job_needs.ROLES
 
-    def stage(one: Pod) -> Callable[[], Iterable[Step]]:
-        def steps() -> Iterator[Step]:
+    def steps(role: str, pods: Sequence[Pod]) -> Iterator[Step]:
+        definition = job_path.definition(case, name) if role == roles[-1] else None
+        if one := max(pods, key=lambda each: each.metadata.creation_timestamp, default=None):
             yield f"{one.name} is {one.status.phase} on {one.spec.node_name or 'no node'}"
-            yield from job_path.one_pod(case, one, None if one.is_runner else definition)
+            yield from job_path.one_pod(case, one, definition)
+        else:
+            yield "none yet"
 
-        return steps
-
+    if not pod.runner:
+        return {"pod": partial(steps, "", [pod])}
     if not pod.is_runner:
-        return {"job pod" if pod.runner else "pod": stage(pod)}
-    jobs = case.snapshot.job_pods.get(pod.name, [])
-    newest = max(jobs, key=lambda job: job.metadata.creation_timestamp, default=None)
-    return {"runner pod": stage(pod), "job pod": stage(newest) if newest else lambda: ["none yet"]}
+        return {"job pod": partial(steps, "job", [pod])}
+    return {
+        f"{role} pod": partial(steps, role, job_needs.live(role, pod, snapshot.job_pods))
+        for role in roles
+    }

@@ -9,6 +9,7 @@ from osdc.model.kube.views import Named, View
 NO_CAP = 2**31 - 1
 """What ARC, and tools that cannot remove the field, write for no cap."""
 ID_ANNOTATION = "runner-scale-set-id"
+DEFINITION_LABEL = "osdc.io/runner"
 HOOKS_VOLUME = "hook-extensions"
 
 
@@ -68,8 +69,9 @@ class ScaleSet(Named):
 
     @property
     def definition(self) -> str:
-        """Name the runner definition that it was rendered from, which that ConfigMap bears."""
-        return self.hook_config_map.removeprefix("arc-runner-hook-") or self.name
+        """Name the runner definition that it was rendered from, by that ConfigMap or a label."""
+        named = self.hook_config_map.removeprefix("arc-runner-hook-")
+        return named or self.labels.get(DEFINITION_LABEL, self.name)
 
 
 class ListenerSpec(View):

@@ -15,7 +15,7 @@ from osdc.modules.declaration import JobAdditions
 JOB_CONTAINER = "$job"
 
 
-def job_resources(runner: Runner) -> Manifest:
+def _resources(runner: Runner) -> Manifest:
     amounts = {
         "cpu": str(runner.vcpu),
         "memory": runner.memory,
@@ -25,7 +25,7 @@ def job_resources(runner: Runner) -> Manifest:
     return {"requests": amounts, "limits": amounts}
 
 
-def job_placement(scale_set: ScaleSet) -> Manifest:
+def _placement(scale_set: ScaleSet) -> Manifest:
     """Return where a job may run. The fleet's taint, not a selector, keeps it to its fleet."""
     runner = scale_set.runner
     tolerations = [pods.tolerate(names.FLEET, runner.fleet), pods.tolerate(names.INSTANCE_TYPE)]
@@ -60,7 +60,7 @@ def job_pod(scale_set: ScaleSet, additions: Sequence[JobAdditions] = ()) -> Mani
     container = {
         "name": JOB_CONTAINER,
         "env": pods.env(variables),
-        "resources": job_resources(runner),
+        "resources": _resources(runner),
         "volumeMounts": mounts,
     }
     return {
@@ -69,7 +69,7 @@ def job_pod(scale_set: ScaleSet, additions: Sequence[JobAdditions] = ()) -> Mani
             "serviceAccountName": access.JOB_ACCOUNT,
             "automountServiceAccountToken": False,
             "priorityClassName": priorities.JOB,
-            **job_placement(scale_set),
+            **_placement(scale_set),
             "containers": [container],
             "volumes": volumes,
         },

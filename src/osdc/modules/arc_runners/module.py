@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from osdc.config.project import Cluster, Project
-from osdc.model import names, wording, yaml_text
-from osdc.model.arc import chart
+from osdc.model import names, wording
+from osdc.model.arc import chart, job_needs
 from osdc.model.findings import Finding
 from osdc.model.kube.manifests import Manifest
 from osdc.modules import facts, objects
@@ -69,13 +69,16 @@ def render(context: RenderContext) -> Iterator[Rendered]:
         origin = scale_set.runner.origin("name")
         key = (id(scale_set.runner), scale_set.scheduler)
         if key not in templates:
-            templates[key] = yaml_text.dump(job_pod(scale_set, additions))
+            templates[key] = job_needs.job_template_text(job_pod(scale_set, additions))
         files = {names.JOB_TEMPLATE_FILE: templates[key], names.WRAPPER_FILE: wrapper}
-        yield Defined(_scale_set(context, scale_set, peers), origin)
-        yield Defined(
-            objects.config_map(scale_set.hook_config_map, names.RUNNER_NAMESPACE, files), origin
-        )
-        yield from (Defined(manifest, origin) for manifest in placeholders.render(scale_set))
+        manifests = [
+            _scale_set(context, scale_set, peers),
+            objects.config_map(scale_set.hook_config_map, names.RUNNER_NAMESPACE, files),
+        ]
+        if scale_set.keeps_capacity:
+            needs = job_needs.read(manifests)[scale_set.name]
+            manifests += placeholders.render(scale_set, needs)
+        yield from (Defined(manifest, origin) for manifest in manifests)
 
 
 def validate(project: Project, cluster: Cluster, module: str) -> Iterator[Finding]:

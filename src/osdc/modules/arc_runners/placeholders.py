@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 from osdc.config.project import Cluster
 from osdc.model import names
+from osdc.model.arc.job_needs import ROLES, JobNeeds, NeededPod
+from osdc.model.arc.scale_sets import DEFINITION_LABEL
 from osdc.model.findings import Finding
+from osdc.model.kube import resources
 from osdc.model.kube.manifests import Manifest
-from osdc.modules import objects, pods
-from osdc.modules.arc import access
+from osdc.modules import objects
+from osdc.modules.arc import access, priorities
 from osdc.modules.arc.settings import ArcSettings
-from osdc.modules.arc_runners import job_pod, runner_pod
 from osdc.modules.arc_runners.resolve import ScaleSet
 
 LABEL = names.PLACEHOLDER
@@ -18,33 +20,43 @@ LABEL = names.PLACEHOLDER
 _IMAGE = "registry.k8s.io/pause:3.10"
 
 
-def _name(scale_set: ScaleSet, role: str) -> str:
+def deployment_name(scale_set: ScaleSet, role: str) -> str:
     return f"warm-{role}-{scale_set.slug}"
 
 
 def deployment_names(scale_set: ScaleSet) -> list[str]:
-    """Name the scale set's Deployments. A ScaledObject has the name of the one that it scales."""
-    keeps_room = scale_set.warm or scale_set.warm_windows
-    return [_name(scale_set, role) for role in ("job", "runner") if keeps_room]
+    """Name the Deployments that it may have. A ScaledObject bears the name of its own."""
+    return [deployment_name(scale_set, role) for role in ROLES if scale_set.keeps_capacity]
 
 
-def _deployment(scale_set: ScaleSet, role: str, pod: Manifest, resources: Manifest) -> Manifest:
-    container = {"name": "placeholder", "image": _IMAGE, "resources": resources}
+def _resources(pod: NeededPod) -> Manifest:
+    """Ask for all that the pod does: as it is written, if its first container says it all."""
+    written: Manifest = pod.template.container().get("resources", {})
+    if resources.pod_requests({"containers": [{"resources": written}]}) == pod.shape.requests:
+        return written
+    amounts = pod.shape.requests._replace(pods=0).to_quantities()
+    return {"requests": amounts, "limits": amounts}
+
+
+def _deployment(scale_set: ScaleSet, pod: NeededPod) -> Manifest:
+    container = {"name": "placeholder", "image": _IMAGE, "resources": _resources(pod)}
+    preempts_any = pod.priority_class == priorities.JOB
     spec = {
         "serviceAccountName": access.JOB_ACCOUNT,
         "automountServiceAccountToken": False,
         "terminationGracePeriodSeconds": 0,
-        **pod,
+        "priorityClassName": names.JOB_PLACEHOLDER if preempts_any else names.RUNNER_PLACEHOLDER,
+        **pod.placement,
         "containers": [container],
     }
     # On a schedule the count is KEDA's, and a deploy must not reset it.
     count: Manifest = {} if scale_set.warm_windows else {"replicas": scale_set.warm}
     return objects.workload(
         "Deployment",
-        _name(scale_set, role),
+        deployment_name(scale_set, pod.role),
         names.RUNNER_NAMESPACE,
         spec,
-        labels={LABEL: role, "osdc.io/runner": scale_set.slug},
+        labels={LABEL: pod.role, DEFINITION_LABEL: scale_set.slug},
         # A surge would launch nodes only to replace idle pods.
         strategy={"type": "Recreate"},
         **count,
@@ -72,18 +84,10 @@ def _schedule(scale_set: ScaleSet, name: str) -> Manifest:
     )
 
 
-def render(scale_set: ScaleSet) -> Iterator[Manifest]:
-    """Yield placeholders with the size and placement of the scale set's job and runner pods."""
-    if not deployment_names(scale_set):
-        return
-    job = {"priorityClassName": names.JOB_PLACEHOLDER, **job_pod.job_placement(scale_set)}
-    runner = {"priorityClassName": names.RUNNER_PLACEHOLDER, **runner_pod.runner_placement()}
-    for deployment in (
-        _deployment(scale_set, "job", job, job_pod.job_resources(scale_set.runner)),
-        _deployment(
-            scale_set, "runner", runner, pods.guaranteed(runner_pod.CPU, runner_pod.MEMORY)
-        ),
-    ):
+def render(scale_set: ScaleSet, needs: JobNeeds) -> Iterator[Manifest]:
+    """Yield placeholders with the size and placement of each of a job's pods."""
+    for pod in reversed(needs.pods):
+        deployment = _deployment(scale_set, pod)
         yield deployment
         if scale_set.warm_windows:
             yield _schedule(scale_set, deployment["metadata"]["name"])

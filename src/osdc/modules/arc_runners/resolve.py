@@ -44,6 +44,10 @@ class ScaleSet:
         return self.runner.name.replace("_", "-").replace(".", "-")
 
     @property
+    def keeps_capacity(self) -> bool:
+        return bool(self.warm or self.warm_windows)
+
+    @property
     def hook_config_map(self) -> str:
         return f"arc-runner-hook-{self.slug}"
 

@@ -17,19 +17,6 @@ _PATCHED_HOOKS = "/opt/runner-hooks"
 _HOST_HOOKS = "/mnt/host-hooks"
 
 
-def runner_placement() -> Manifest:
-    return {
-        "nodeSelector": {
-            names.WORKLOAD_TYPE: names.RUNNER_WORKLOAD,
-            names.FLEET: names.RUNNER_POD_FLEET,
-        },
-        "tolerations": [
-            pods.tolerate(names.FLEET, names.RUNNER_POD_FLEET),
-            pods.tolerate(names.INSTANCE_TYPE),
-        ],
-    }
-
-
 @cache
 def _wait_for_hooks() -> Manifest:
     return {
@@ -81,12 +68,19 @@ def _runner(image: str, prepare_timeout: int, patched_hooks: bool) -> Manifest:
 def runner_pod(
     hook_config_map: str, *, image: str, prepare_timeout: int, patched_hooks: bool
 ) -> Manifest:
-    spec = {
+    spec: Manifest = {
         "serviceAccountName": access.RUNNER_ACCOUNT,
         "priorityClassName": priorities.RUNNER,
         "restartPolicy": "Never",
         "securityContext": {"runAsUser": 1000, "runAsGroup": 1000, "fsGroup": 1000},
-        **runner_placement(),
+        "nodeSelector": {
+            names.WORKLOAD_TYPE: names.RUNNER_WORKLOAD,
+            names.FLEET: names.RUNNER_POD_FLEET,
+        },
+        "tolerations": [
+            pods.tolerate(names.FLEET, names.RUNNER_POD_FLEET),
+            pods.tolerate(names.INSTANCE_TYPE),
+        ],
         "containers": [_runner(image, prepare_timeout, patched_hooks)],
         "volumes": [pods.config_volume("hook-extensions", hook_config_map)],
     }

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 
-import yaml
-
 from osdc.model import names, wording
+from osdc.model.arc.job_needs import JobNeeds
 from osdc.model.arc.scale_sets import Listener, ScaleSet
 from osdc.model.kube.manifests import Manifest, ObjectKey, dig
 from osdc.model.kube.pods import Template
 from osdc.modules.arc.settings import ArcSettings
-from osdc.modules.arc_runners import resolve
+from osdc.modules.arc_runners import placeholders, resolve
 from osdc.modules.smoke import Problem, Skipped, SmokeContext, missing_secrets, strays
 
 _KIND = "AutoscalingRunnerSet"
@@ -84,27 +83,26 @@ def listener_environment(context: SmokeContext) -> Iterator[Problem]:
 
 
 def placeholder_placement(context: SmokeContext) -> Iterator[Problem]:
-    """Placeholders have the job pod's selector, affinity, tolerations and scheduler."""
+    """Placeholders have their real pod's selector, affinity, tolerations and scheduler."""
     # Capacity that a placeholder holds on other nodes than the job's is paid for and never used.
     live, compared = context.live, False
-    for scale_set in resolve.scale_sets(context.project, context.cluster):
-        name = f"warm-job-{scale_set.slug}"
-        warm = live.objects("Deployment", names.RUNNER_NAMESPACE).get(name)
-        hook = live.objects("ConfigMap", names.RUNNER_NAMESPACE).get(scale_set.hook_config_map)
-        if scale_set.module != context.module.name or not warm or not hook:
-            continue
-        compared = True
-        try:
-            job = yaml.safe_load(dig(hook, "data", names.JOB_TEMPLATE_FILE, default=""))
-        except yaml.YAMLError:
-            job = None
-        if differing := [
-            field
-            for field, unset in _PLACEMENT.items()
-            if dig(job, "spec", field, default=unset)
-            != dig(warm, "spec", "template", "spec", field, default=unset)
-        ]:
-            yield Problem(f"{name} and its job pods differ in {wording.listing(differing)}")
+    scale_sets, deployments, config_maps = (
+        live.objects(kind, names.RUNNER_NAMESPACE) for kind in (_KIND, "Deployment", "ConfigMap")
+    )
+    for defined in resolve.module_scale_sets(context.project, context.cluster, context.module.name):
+        found = scale_sets.get(defined.name)
+        pods = JobNeeds.of(ScaleSet.of(found).spec.template, config_maps.get).pods if found else ()
+        for pod in pods:
+            name = placeholders.deployment_name(defined, pod.role)
+            if warm := dig(deployments.get(name), "spec", "template", "spec"):
+                compared = True
+                if differing := [
+                    field
+                    for field, unset in _PLACEMENT.items()
+                    if pod.placement.get(field, unset) != warm.get(field, unset)
+                ]:
+                    fields = wording.listing(differing)
+                    yield Problem(f"{name} and its {pod.name}s differ in {fields}")
     if not compared:
         raise Skipped("no runner has placeholders of ours")
 

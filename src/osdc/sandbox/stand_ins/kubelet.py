@@ -135,8 +135,10 @@ class Kubelet:
         seconds = pod.annotations.get(marks.RUN_SECONDS) or (
             _BATCH_JOB_SECONDS if pod.metadata.owner("Job") else None
         )
-        if shown.running is None:
+        if shown.running is None or not seconds:
+            # A pod that is given its time while it runs counts from then.
             self._started_at[pod.uid] = time.time()
+        if shown.running is None:
             _show(world, pod, "Running", {"running": {"startedAt": stamp()}})
         elif seconds and world.reached(self._start_of(pod) + float(seconds)):
             _show(world, pod, "Succeeded", _completed())

@@ -9,6 +9,7 @@ from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError
 from osdc.model import names
+from osdc.model.arc.job_needs import NeededPod
 from osdc.model.arc.runners import Runner
 from osdc.model.errors import OsdcError
 from osdc.model.kube.manifests import Manifest, dig
@@ -156,21 +157,28 @@ class GitHub:
 
     def _advance(self, job: Job) -> None:
         world = self._world
-        runner_pod = world.find(Pod, kinds.POD, job.runner, names.RUNNER_NAMESPACE)
-        pod = hooks.job_pod(world, job.runner)
-        if pod and (result := _result(pod)):
-            self._report(job, pod, result)
-        elif lost := _loss(runner_pod, "runner") or (job.pod and _loss(pod, "job")):
-            self._finish(job, lost)
-        elif runner_pod and pod:
-            self._follow(job, pod, hooks.prepare_seconds(world.template(runner_pod)))
-        elif runner_pod:
-            try:
-                self.update(job, pod=hooks.start_job_pod(world, runner_pod, job))
-            except OsdcError as error:
-                if isinstance(error, KubeError) and error.status not in _REFUSALS:
-                    raise
-                self._finish(job, f"its job pod could not be created: {error}")
+        if not (runner_pod := hooks.find(world, job.runner, "runner")):
+            return self._finish(job, _loss(None, "runner"))
+        needs = hooks.needs(world, runner_pod)
+        worker = hooks.find(world, job.runner, needs.worker.role)
+        if worker and (result := _result(worker)):
+            return self._report(job, worker, result)
+        for needed in needs.pods:
+            pod = hooks.find(world, job.runner, needed.role)
+            if not pod and not job.pod:
+                return self._create(job, runner_pod, needed)
+            if lost := _loss(pod, needed.role):
+                return self._finish(job, lost)
+        assert worker
+        return self._follow(job, worker, hooks.prepare_seconds(world.template(runner_pod)))
+
+    def _create(self, job: Job, runner_pod: Pod, needed: NeededPod) -> None:
+        try:
+            self.update(job, pod=hooks.start_job_pod(self._world, runner_pod, needed, job))
+        except OsdcError as error:
+            if isinstance(error, KubeError) and error.status not in _REFUSALS:
+                raise
+            self._finish(job, f"its {needed.name} could not be created: {error}")
 
     def _follow(self, job: Job, pod: Pod, prepare_seconds: int) -> None:
         if pod.status.phase == "Pending":
@@ -185,6 +193,10 @@ class GitHub:
             self._finish(job, "its command cannot run: the real node is gone, or lacks an image")
         elif job.command is None and pod.status.phase == "Succeeded":
             self._finish(job)
+        elif job.command is None and marks.RUN_SECONDS not in pod.annotations:
+            # The pod is older than its job.
+            notes = {marks.RUN_SECONDS: str(job.seconds)}
+            self._world.patch(pod, {"metadata": {"annotations": notes}})
 
     def _started(self, job: Job, pod: Pod) -> Job:
         if job.state == "running":

@@ -51,7 +51,7 @@ class Runners:
 
     def _remove(self, runner: Runner) -> None:
         world = self._world
-        for pod in filter(None, (hooks.job_pod(world, runner.name), self._pod(runner))):
+        for pod in filter(None, (hooks.find(world, runner.name, "job"), self._pod(runner))):
             world.delete(pod)
         world.release(runner, *builders.RUNNER_FINALIZERS)
         world.delete(runner)
