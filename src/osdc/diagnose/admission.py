@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from osdc.diagnose.case import Case
 from osdc.model import names, wording
 from osdc.model.arc import chart
-from osdc.model.arc.job_needs import NeededPod
-from osdc.model.arc.scale_sets import ScaleSet
 from osdc.model.findings import Finding
 from osdc.model.kube import times
 from osdc.model.kube.manifests import Manifest
@@ -15,16 +13,7 @@ from osdc.modules.arc import access
 _POD_SECONDS = 120
 
 
-def refusals(case: Case, scale_set: ScaleSet, pod: NeededPod) -> Iterator[Finding]:
-    """Find what keeps ARC from making a runner pod, or a runner from making a job pod."""
-    yield from _missing_references(case, pod.name, pod.template.spec)
-    if pod.role == "runner":
-        yield from _runners_without_pods(case, scale_set.name)
-    else:
-        yield from _missing_rights(case, scale_set.spec.template.spec)
-
-
-def _missing_references(case: Case, what: str, spec: Manifest) -> Iterator[Finding]:
+def missing_references(case: Case, what: str, spec: Manifest) -> Iterator[Finding]:
     """Find what a pod template names and the cluster lacks."""
     for kind, name, live in (
         ("ServiceAccount", spec.get("serviceAccountName"), case.snapshot.runner_accounts),
@@ -35,7 +24,7 @@ def _missing_references(case: Case, what: str, spec: Manifest) -> Iterator[Findi
             yield Finding("pod-refused", "error", message, case.redeploy())
 
 
-def _missing_rights(case: Case, runner_spec: Manifest) -> Iterator[Finding]:
+def missing_rights(case: Case, runner_spec: Manifest) -> Iterator[Finding]:
     """Find the loss of the role with which our runners create their job pods."""
     name = access.RUNNER_ACCOUNT
     if runner_spec.get("serviceAccountName") != name:
@@ -47,7 +36,7 @@ def _missing_rights(case: Case, runner_spec: Manifest) -> Iterator[Finding]:
             yield Finding("pod-refused", "error", message, case.redeploy())
 
 
-def _runners_without_pods(case: Case, scale_set: str) -> Iterator[Finding]:
+def runners_without_pods(case: Case, scale_set: str) -> Iterator[Finding]:
     late = [
         runner
         for runner in case.snapshot.runners_of(scale_set)

@@ -128,7 +128,11 @@ def pod_stage(case: Case, scale_set: ScaleSet, role: Role) -> Iterator[Step]:
         module = case.defined[name].module if name in case.defined else ""
         yield Finding("job-template-broken", "error", message, case.redeploy(module))
         return
-    yield from admission.refusals(case, scale_set, needed)
+    yield from admission.missing_references(case, needed.name, needed.template.spec)
+    if role == "runner":
+        yield from admission.runners_without_pods(case, name)
+    else:
+        yield from admission.missing_rights(case, runner.spec)
     pods = [
         pod
         for runner_pod in snapshot.runner_pods_of(name)

@@ -8,21 +8,10 @@ from osdc.model.kube.manifests import Manifest
 from osdc.model.kube.selectors import Requirement
 from osdc.modules import objects, pods
 from osdc.modules.arc import access, priorities
-from osdc.modules.arc_runners.definitions import Runner
 from osdc.modules.arc_runners.resolve import ScaleSet
 from osdc.modules.declaration import JobAdditions
 
 JOB_CONTAINER = "$job"
-
-
-def _resources(runner: Runner) -> Manifest:
-    amounts = {
-        "cpu": str(runner.vcpu),
-        "memory": runner.memory,
-        resources.DISK: f"{runner.disk_size}Gi",
-        **({resources.GPU: str(runner.gpu)} if runner.gpu else {}),
-    }
-    return {"requests": amounts, "limits": amounts}
 
 
 def _placement(scale_set: ScaleSet) -> Manifest:
@@ -57,10 +46,16 @@ def job_pod(scale_set: ScaleSet, additions: Sequence[JobAdditions] = ()) -> Mani
         variables.update(addition.env)
         volumes += addition.volumes
         mounts += addition.mounts
+    amounts = {
+        "cpu": str(runner.vcpu),
+        "memory": runner.memory,
+        resources.DISK: f"{runner.disk_size}Gi",
+        **({resources.GPU: str(runner.gpu)} if runner.gpu else {}),
+    }
     container = {
         "name": JOB_CONTAINER,
         "env": pods.env(variables),
-        "resources": _resources(runner),
+        "resources": {"requests": amounts, "limits": amounts},
         "volumeMounts": mounts,
     }
     return {

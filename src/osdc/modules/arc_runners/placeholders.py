@@ -40,12 +40,12 @@ def _resources(pod: NeededPod) -> Manifest:
 
 def _deployment(scale_set: ScaleSet, pod: NeededPod) -> Manifest:
     container = {"name": "placeholder", "image": _IMAGE, "resources": _resources(pod)}
-    preempts_any = pod.priority_class == priorities.JOB
+    for_job = pod.priority_class == priorities.JOB
     spec = {
         "serviceAccountName": access.JOB_ACCOUNT,
         "automountServiceAccountToken": False,
         "terminationGracePeriodSeconds": 0,
-        "priorityClassName": names.JOB_PLACEHOLDER if preempts_any else names.RUNNER_PLACEHOLDER,
+        "priorityClassName": names.JOB_PLACEHOLDER if for_job else names.RUNNER_PLACEHOLDER,
         **pod.placement,
         "containers": [container],
     }

@@ -3,21 +3,17 @@
 from collections.abc import Iterator
 
 from osdc.model import names, wording
-from osdc.model.arc.job_needs import JobNeeds
+from osdc.model.arc.job_needs import PLACEMENT, JobNeeds
 from osdc.model.arc.scale_sets import Listener, ScaleSet
 from osdc.model.kube.manifests import Manifest, ObjectKey, dig
 from osdc.model.kube.pods import Template
+from osdc.modules import objects
 from osdc.modules.arc.settings import ArcSettings
 from osdc.modules.arc_runners import placeholders, resolve
 from osdc.modules.smoke import Problem, Skipped, SmokeContext, missing_secrets, strays
 
 _KIND = "AutoscalingRunnerSet"
-_PLACEMENT = {
-    "nodeSelector": {},
-    "affinity": {},
-    "tolerations": [],
-    "schedulerName": "default-scheduler",
-}
+_DEFAULTS = {"schedulerName": "default-scheduler"}
 
 
 def _defined(context: SmokeContext) -> dict[str, Manifest]:
@@ -96,12 +92,8 @@ def placeholder_placement(context: SmokeContext) -> Iterator[Problem]:
             name = placeholders.deployment_name(defined, pod.role)
             if warm := dig(deployments.get(name), "spec", "template", "spec"):
                 compared = True
-                if differing := [
-                    field
-                    for field, unset in _PLACEMENT.items()
-                    if pod.placement.get(field, unset) != warm.get(field, unset)
-                ]:
-                    fields = wording.listing(differing)
+                real, held = (_DEFAULTS | objects.present(s) for s in (pod.placement, warm))
+                if fields := wording.listing(f for f in PLACEMENT if real.get(f) != held.get(f)):
                     yield Problem(f"{name} and its {pod.name}s differ in {fields}")
     if not compared:
         raise Skipped("no runner has placeholders of ours")

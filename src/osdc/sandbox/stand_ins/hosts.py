@@ -17,7 +17,7 @@ from osdc.clients import paths, programs
 from osdc.clients.kube import kinds
 from osdc.model import yaml_text
 from osdc.model.errors import OsdcError
-from osdc.model.kube.manifests import Manifest
+from osdc.model.kube.manifests import Manifest, dig
 from osdc.model.kube.pods import Pod, Template
 from osdc.model.kube.views import grouped
 from osdc.sandbox import control_plane, marks
@@ -123,7 +123,8 @@ class Hosts:
     def _scheduler_config(self, pod: Pod) -> Manifest:
         template = self._world.template(pod)
         flags = dict(word.partition("=")[::2] for word in _words(template.container()))
-        text = self._world.file(*template.mounted_file(flags.get("--config", "")), pod.namespace)
+        name, key = template.mounted_file(flags.get("--config", ""))
+        text = dig(self._world.get(kinds.CONFIG_MAP, name, pod.namespace), "data", key)
         if text is None:
             raise OsdcError("its --config names no file of a mounted ConfigMap")
         return dict(yaml.safe_load(text))

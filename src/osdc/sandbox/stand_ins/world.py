@@ -204,10 +204,6 @@ class World:
     def template(self, pod: Pod) -> Template:
         return Template(self.whole(pod)["spec"])
 
-    def file(self, config_map: str, key: str, namespace: str) -> str | None:
-        text: str | None = dig(self.get(kinds.CONFIG_MAP, config_map, namespace), "data", key)
-        return text
-
     def outage(self, deployment: str, namespace: str) -> Obstacle | None:
         """Tell if a controller is deployed but has no ready pod. Its stand-in then rests."""
         found = self.find(Workload, kinds.DEPLOYMENT, deployment, namespace)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from osdc.clients.kube import kinds
 from osdc.clients.kube.errors import KubeError
 from osdc.model import wording
+from osdc.model.arc.job_needs import ROLES
 from osdc.model.arc.runners import Runner
 from osdc.model.arc.scale_sets import Listener, RunnerSet
 from osdc.model.kube.pods import Pod
@@ -32,9 +33,6 @@ class Runners:
         self._world = world
         self._github = github
 
-    def _pod(self, runner: Runner) -> Pod | None:
-        return self._world.find(Pod, kinds.POD, runner.name, runner.namespace)
-
     def tend(self) -> list[Runner]:
         """Give each runner its pod, and remove those that are done. Return the others."""
         world, kept = self._world, []
@@ -51,13 +49,13 @@ class Runners:
 
     def _remove(self, runner: Runner) -> None:
         world = self._world
-        for pod in filter(None, (hooks.find(world, runner.name, "job"), self._pod(runner))):
+        for pod in filter(None, (hooks.find(world, runner.name, role) for role in reversed(ROLES))):
             world.delete(pod)
         world.release(runner, *builders.RUNNER_FINALIZERS)
         world.delete(runner)
 
     def _keep_pod(self, runner: Runner) -> Runner:
-        world, pod = self._world, self._pod(runner)
+        world, pod = self._world, hooks.find(self._world, runner.name, "runner")
         if pod and pod.finished:
             world.delete(pod)
             return runner
@@ -70,7 +68,7 @@ class Runners:
         return world.view(Runner, world.set_status(runner, status))
 
     def _obstacle(self, runner: Runner) -> Obstacle:
-        pod = self._pod(runner)
+        pod = hooks.find(self._world, runner.name, "runner")
         refusal = self._world.obstacles.get(runner.uid, _STARTING)
         return self._github.pod_obstacle(pod, "runner") if pod else refusal
 
