@@ -60,7 +60,7 @@ def test_a_program_that_cannot_be_installed_comes_from_path_or_is_asked_for(chan
 def test_a_failure_quotes_the_programs_last_words():
     with pytest.raises(programs.ProgramError, match="exited with 3\nbroken") as caught:
         programs.run("sh", ["-c", "echo broken >&2; exit 3"], timeout=30)
-    assert caught.value.exit_code == 3
+    assert caught.value.stderr == "broken\n"
     with pytest.raises(programs.ProgramError, match=r"did not end within 0\.1 s"):
         programs.run("sleep", ["30"], timeout=0.1)
 

@@ -51,9 +51,8 @@ class InstallError(OsdcError):
 class ProgramError(OsdcError):
     """A program ended badly or not in time."""
 
-    def __init__(self, message: str, exit_code: int | None = None, stderr: str = "") -> None:
+    def __init__(self, message: str, stderr: str = "") -> None:
         super().__init__(message)
-        self.exit_code = exit_code
         self.stderr = stderr
 
 
@@ -141,5 +140,5 @@ def run(
     if result.returncode not in ok:
         last_lines = (result.stderr or result.stdout).strip().splitlines()[-_ERROR_LINES_SHOWN:]
         message = "\n".join([f"`{shown}` exited with {result.returncode}", *last_lines])
-        raise ProgramError(message, result.returncode, result.stderr)
+        raise ProgramError(message, result.stderr)
     return result

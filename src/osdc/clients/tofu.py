@@ -177,7 +177,7 @@ class Tofu:
             errors = text[max(text.find("Error: "), 0) :].strip().splitlines()
             lines = errors[:_ERROR_LINES_SHOWN] if "Error: " in text else errors[-10:]
             message = "\n".join([f"`tofu {arguments[0]}` failed; its log is {log}", *lines])
-            raise ProgramError(message, process.returncode, text)
+            raise ProgramError(message, text)
         return process.returncode, text
 
 

@@ -8,6 +8,7 @@ from pydantic import AfterValidator
 from osdc.config.settings import InvalidValue
 from osdc.model.kube.manifests import Manifest
 from osdc.modules import objects, pods
+from osdc.modules.facts import Facts
 
 _NOBODY = 65534
 _DEADLINE_SECONDS = 300
@@ -52,8 +53,12 @@ def _schedule(text: str) -> str:
 Schedule = Annotated[str, AfterValidator(_schedule)]
 
 
-def cron_job(name: str, namespace: str, schedule: str, container: Manifest) -> Manifest:
-    """Run a container on the base nodes under the ServiceAccount `name`, one run at a time."""
+def cron_job(
+    facts: Facts, name: str, namespace: str, schedule: str, env: list[Manifest], resources: Manifest
+) -> Manifest:
+    """Run the agent `name` on the base nodes as the ServiceAccount `name`, one run at a time."""
+    agent = [f"osdc.agents.{name.replace('-', '_')}"]
+    container = pods.agent_container(facts, name, agent, env=env, resources=resources)
     pod = {
         "serviceAccountName": name,
         "restartPolicy": "Never",

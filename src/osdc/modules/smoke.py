@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from osdc.config.project import Cluster, Project
 from osdc.model import names
 from osdc.model.findings import Finding
-from osdc.model.kube.manifests import Manifest, ObjectKey, dig
+from osdc.model.kube.manifests import Manifest, ObjectKey
 from osdc.model.kube.views import Named
 from osdc.modules import alloy
 from osdc.modules.bundle import Bundle, ModuleBundle
@@ -82,12 +82,6 @@ def checks_in(part: ModuleType) -> list[Check]:
     """Each public function of a module's `smoke.py` is a check, so none can be left off a list."""
     public = (value for name, value in vars(part).items() if not name.startswith("_"))
     return [value for value in public if getattr(value, "__module__", "") == part.__name__]
-
-
-def condition(found: Manifest, name: str) -> Manifest:
-    """Return a status condition, or an empty one if nobody has set it."""
-    conditions = dig(found, "status", "conditions", default=())
-    return next((one for one in conditions if one.get("type") == name), {})
 
 
 def strays(context: SmokeContext, kind: str, namespace: str = "") -> Iterator[Problem]:

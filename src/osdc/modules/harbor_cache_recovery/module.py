@@ -23,18 +23,12 @@ def render(context: RenderContext) -> Iterator[Rendered]:
         "MIN_POD_AGE_SECONDS": settings.min_pod_age_seconds,
         "DRY_RUN": settings.dry_run,
     }
-    container = pods.agent_container(
-        context.facts,
-        NAME,
-        ["osdc.agents.harbor_cache_recovery"],
-        env=pods.env(variables),
-        resources=pods.resources(("50m", "1Gi"), ("200m", "2Gi")),
-    )
+    env, resources = pods.env(variables), pods.resources(("50m", "1Gi"), ("200m", "2Gi"))
     yield objects.service_account(NAME, NAMESPACE)
     yield from objects.grant(
         NAME, "", objects.account(NAME, NAMESPACE), objects.rule("pods", "list")
     )
-    yield cron_jobs.cron_job(NAME, NAMESPACE, settings.schedule, container)
+    yield cron_jobs.cron_job(context.facts, NAME, NAMESPACE, settings.schedule, env, resources)
 
 
 MODULE = Module(name=NAME, blocks=(CacheRecoverySettings,), render=render)

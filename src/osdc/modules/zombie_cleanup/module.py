@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from osdc.model import names
+from osdc.model.names import RUNNER_NAMESPACE as NAMESPACE
 from osdc.modules import cron_jobs, objects, pods
 from osdc.modules.declaration import Module, Need, RenderContext, Rendered
 from osdc.modules.monitoring.settings import MonitoringSettings
@@ -19,29 +19,23 @@ def render(context: RenderContext) -> Iterator[Rendered]:
     if "monitoring" in context.enabled:
         gateway = context.cluster.settings(MonitoringSettings).pushgateway_url
     variables = {
-        "TARGET_NAMESPACE": names.RUNNER_NAMESPACE,
+        "TARGET_NAMESPACE": NAMESPACE,
         "PENDING_MAX_AGE_HOURS": f"{settings.pending_max_age_hours:g}",
         "RUNNING_MAX_AGE_HOURS": f"{settings.running_max_age_hours:g}",
         "BUSY_MAX_AGE_HOURS": f"{settings.busy_max_age_hours:g}",
         "DRY_RUN": settings.dry_run,
         "PUSHGATEWAY_URL": settings.pushgateway_url or gateway,
     }
-    container = pods.agent_container(
-        context.facts,
-        NAME,
-        ["osdc.agents.zombie_cleanup"],
-        env=pods.env(variables),
-        resources=pods.resources(("1", "512Mi"), ("4", "4Gi")),
-    )
-    yield objects.service_account(NAME, names.RUNNER_NAMESPACE)
+    env, resources = pods.env(variables), pods.resources(("1", "512Mi"), ("4", "4Gi"))
+    yield objects.service_account(NAME, NAMESPACE)
     yield from objects.grant(
         NAME,
-        names.RUNNER_NAMESPACE,
-        objects.account(NAME, names.RUNNER_NAMESPACE),
+        NAMESPACE,
+        objects.account(NAME, NAMESPACE),
         objects.rule("pods", "get list delete"),
         objects.rule("ephemeralrunners", "get list", "actions.github.com"),
     )
-    yield cron_jobs.cron_job(NAME, names.RUNNER_NAMESPACE, settings.schedule, container)
+    yield cron_jobs.cron_job(context.facts, NAME, NAMESPACE, settings.schedule, env, resources)
 
 
 MODULE = Module(

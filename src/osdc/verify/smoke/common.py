@@ -14,11 +14,12 @@ from osdc.model import wording
 from osdc.model.kube import workloads
 from osdc.model.kube.manifests import Manifest, ObjectKey, dig
 from osdc.model.kube.pods import Template
+from osdc.model.kube.views import Status
 from osdc.model.kube.workloads import Workload
 from osdc.modules import facts
 from osdc.modules.actions import HelmRelease, Objects
 from osdc.modules.bundle import Bundle, ModuleBundle
-from osdc.modules.smoke import Problem, Skipped, condition
+from osdc.modules.smoke import Problem, Skipped
 from osdc.verify.smoke import daemons
 from osdc.verify.smoke.reads import Reads
 
@@ -130,14 +131,15 @@ def _cron_job(key: ObjectKey, reads: Reads) -> Iterator[Problem]:
 
 
 def _accepted(keys: list[ObjectKey], reads: Reads) -> Iterator[Problem]:
-    conditions = {key: condition(reads.find(key) or {}, "Ready") for key in keys}
+    statuses = {key: Status.of(dig(reads.find(key), "status", default={})) for key in keys}
+    conditions = {key: status.condition("Ready") for key, status in statuses.items()}
     for key, ready in conditions.items():
-        if ready.get("status") != "True" and (ready or reads.on_eks):
-            cause = ready.get("message") or ready.get("reason") or "no controller has accepted it"
+        if ready.status != "True" and (ready.type or reads.on_eks):
+            cause = ready.message or ready.reason or "no controller has accepted it"
             fix = f"kubectl describe {key.kind.lower()} {key.name}"
             where = f" -n {key.namespace}" if key.namespace else ""
             yield Problem(f"the {key} is not ready: {cause}", fix + where, key)
-    if not all(conditions.values()):
+    if not all(ready.type for ready in conditions.values()):
         reads.require_eks("the real controller")
 
 
