@@ -121,7 +121,7 @@ def test_the_stand_in_runs_a_job_in_the_runner_pod_where_why_and_status_find_it(
     eventually(lambda: pod_names() == [job.runner])
     code, path = stages(east, "small")
     assert (code, list(path)) == (0, ["scale set", "cap", "listener", "runner pod"])
-    assert "a job of ac-small fits the pool" in path["runner pod"]
+    assert "a job of ac-small fits 2 pools (m7i-12xlarge, m7i-24xlarge)" in path["runner pod"]
     assert stages(east, job.runner) == (0, {"runner pod": f"{job.pod} is Running on {job.node}"})
     (row,) = (r for r in east.json("status")[1]["runners"] if r["name"] == "ac-small")
     assert (row["running"], row["waiting"]) == (1, 0)
