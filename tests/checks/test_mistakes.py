@@ -92,6 +92,7 @@ class Mistake(NamedTuple):
 M = Mistake
 # fmt: off
 MISTAKES = [
+    M("fleet not named after its family", "error unknown-fleet", "instance_type", [fleet("bigmem", "x2idn.16xlarge"), runner("big", "x2idn.16xlarge")], "set node_fleet: bigmem", fixes=1),
     # Shape
     M("misspelt fleet key", "error unknown-key", "node_flet", [(SMALL, "gpu: 0", "node_flet: m7i")], fixes=1),
     M("misspelt required key", "error unknown-key", "cpu:", [(SMALL, "vcpu:", "cpu:")], fixes=1),

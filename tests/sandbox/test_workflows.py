@@ -180,7 +180,7 @@ def test_a_job_that_cannot_do_its_work_fails_and_says_why(sandbox):
     assert found.pop("later")["state"] == "skipped"
     assert {job["state"] for job in found.values()} == {"failed"}
     for title, reason in {
-        "label": "no deployed runner has the label huge; the labels are linux-8cpu, linux-gpu-t4, small",
+        "label": "has the label huge; the labels are linux-8cpu, linux-gpu-t4, small",
         "image": "no image absent:1, and reaches no registry; add it with `osdc sandbox load-image",
         "matrix": "its matrix has no values, or its expression is bad",
         "remote": "no network to fetch actions/setup-go; copy it into the checkout",

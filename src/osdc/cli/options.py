@@ -37,10 +37,10 @@ class Options:
         self._project = self._project or registry.load_project(self.root, self.clusters_file)
         return self._project
 
-    def cluster_arguments(self) -> list[str]:
-        """Return the options that take another osdc process to the same cluster."""
+    def arguments(self) -> list[str]:
+        """Return these options for another osdc process."""
         kubeconfig = ["--kubeconfig", str(self.kubeconfig)] if self.kubeconfig else []
-        return [*["--sandbox"] * self.sandbox, *kubeconfig]
+        return ["-C", str(self.root), *["--sandbox"] * self.sandbox, *kubeconfig]
 
     def access(self) -> "Access":
         from osdc.cluster.target import Access

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, cast
 
@@ -35,17 +34,17 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
-def _to_the_same_cluster(text: str) -> str:
-    """Pasted without `--sandbox` or `--kubeconfig`, an advised command would go to EKS."""
+def _kept_in_the_sandbox(text: str) -> str:
+    """Pasted without `--sandbox`, an advised command would go to the real cluster."""
     root = click.get_current_context().find_root()
-    osdc = shlex.join(["osdc", *root.obj.cluster_arguments()])
     commands = "|".join(cast(click.Group, root.command).commands)
-    return re.sub(rf"\bosdc(?= ({commands})\b)", lambda _: osdc, text)
+    osdc = "osdc --sandbox" if root.obj.sandbox else "osdc"
+    return re.sub(rf"\bosdc(?= ({commands})\b)", osdc, text)
 
 
 def finding_text(finding: "Finding") -> str:
     severity = finding.severity
-    text = _to_the_same_cluster(str(finding)).replace(
+    text = _kept_in_the_sandbox(str(finding)).replace(
         severity + ":", terminal.paint(severity, _COLOURS[severity]) + ":", 1
     )
     return text + (f"\n  clusters: {wording.listing(finding.clusters)}" if finding.clusters else "")

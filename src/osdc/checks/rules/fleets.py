@@ -30,7 +30,10 @@ def _move(jobs: list[Job], offerings: list[Offering]) -> list[str]:
     """Advise a fleet that would run all of these jobs, if there is one."""
     first, *others = (fitting.other_fleets(job, offerings) for job in jobs)
     common = [fleet for fleet in first if all(fleet in fleets for fleets in others)]
-    best = wording.closest(jobs[0].runner.fleet, common, cutoff=0.6) or next(iter(common), None)
+    runner = jobs[0].runner
+    holding = {fitting.fleet_of(o) for o in offerings if o.instance == runner.instance}
+    common.sort(key=lambda fleet: fleet not in holding)
+    best = wording.closest(runner.fleet, common, cutoff=0.6) or next(iter(common), None)
     return [f"set node_fleet: {best}"] if best else []
 
 

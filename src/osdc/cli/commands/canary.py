@@ -99,11 +99,7 @@ def integration_test(options: Options, /, cluster_id: str, **flags: Any) -> None
     suites = {}
     for name, command in (("smoke", "smoke"), ("compactor", "test-compactor")):
         wanted = flags.pop(f"run_{name}") > flags.pop(f"skip_{name}")
-        suites[name] = (
-            ["-C", str(options.root), *options.cluster_arguments(), command, cluster_id]
-            if wanted
-            else None
-        )
+        suites[name] = [*options.arguments(), command, cluster_id] if wanted else None
     empty = partial(
         deploying.cold_start, project, cluster, options.access(), force=flags.pop("force")
     )
