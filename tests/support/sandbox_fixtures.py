@@ -42,6 +42,10 @@ class Sandbox:
         if self._with_controllers:
             eventually(lambda: self.client.get(kinds.SERVICE_ACCOUNT, "default", name))
 
+    def leave_out(self, *stand_ins):
+        """Make room for real programs. Takes the stand-ins' class names, such as `Arc`."""
+        lifecycle.start_stand_ins(self.plane, *stand_ins)
+
     @property
     def api_server_pid(self):
         return self.plane.processes.pid(API_SERVER)

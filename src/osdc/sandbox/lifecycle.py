@@ -91,7 +91,7 @@ def _install_crds(plane: ControlPlane, real: list[Manifest]) -> None:
         plane.wait("its CRDs", lambda: crds.served(client, written), ETCD, API_SERVER)
 
 
-def _start_python(plane: ControlPlane, name: str, module: str, *arguments: Path) -> None:
+def _start_python(plane: ControlPlane, name: str, module: str, *arguments: str | Path) -> None:
     # It runs in another folder, where a relative path would mean something else.
     env = {**os.environ, "OSDC_CACHE_DIR": str(paths.cache_dir())}
     plane.processes.start(name, [sys.executable, "-P", "-m", module, plane.root, *arguments], env)
@@ -111,15 +111,20 @@ def _start_node(plane: ControlPlane) -> None:
     images.load_defaults(plane)
 
 
-def _finish(plane: ControlPlane, parts: Parts, containers: bool) -> None:
+def start_stand_ins(plane: ControlPlane, *left_out: str) -> None:
+    """Start them anew, without those whose classes are named."""
+    _stop_stand_ins(plane)
     ready = plane.folder / _STAND_INS_READY
+    ready.unlink(missing_ok=True)
+    _start_python(plane, STAND_INS, "osdc.sandbox.stand_ins", ready, *left_out)
+    plane.wait("its stand-ins", ready.exists, STAND_INS)
+
+
+def _finish(plane: ControlPlane, parts: Parts, containers: bool) -> None:
     if parts != "all":
         _stop_stand_ins(plane)
     elif not plane.processes.pid(STAND_INS):
-        _stop_stand_ins(plane)
-        ready.unlink(missing_ok=True)
-        _start_python(plane, STAND_INS, "osdc.sandbox.stand_ins", ready)
-        plane.wait("its stand-ins", ready.exists, STAND_INS)
+        start_stand_ins(plane)
     if parts == "all" and (containers or (plane.folder / _WANTS_CONTAINERS).exists()):
         _start_node(plane)
     if parts != "api-server":

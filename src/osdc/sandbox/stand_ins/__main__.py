@@ -1,4 +1,7 @@
-"""Run the stand-ins until a signal comes. Takes the project folder and a file to touch."""
+"""Run the stand-ins until a signal comes.
+
+Takes the project folder, a file to touch, and the stand-ins whose real programs run instead.
+"""
 
 import logging
 import signal
@@ -25,7 +28,7 @@ _WATCHED = (
 )
 
 
-def run(plane: ControlPlane, ready: Path) -> None:
+def run(plane: ControlPlane, ready: Path, left_out: list[str]) -> None:
     # Each pass tries again, so a request that fails must not hold up the others.
     world = World(plane.connect(attempts=1), _WATCHED)
     github.prepare(world.client)
@@ -33,7 +36,8 @@ def run(plane: ControlPlane, ready: Path) -> None:
     hosts = Hosts(world, plane)
     # ARC's comes last: it tells each job what the others found in the way of its pods.
     kubelet = Kubelet(world, plane)
-    stand_ins = (kubelet, hosts, Volumes(world), Keda(world), Karpenter(world), Arc(world))
+    every = (kubelet, hosts, Volumes(world), Keda(world), Karpenter(world), Arc(world))
+    stand_ins = [stand_in for stand_in in every if type(stand_in).__name__ not in left_out]
     stopping = threading.Event()
 
     def stop(*_: object) -> None:
@@ -54,4 +58,4 @@ def run(plane: ControlPlane, ready: Path) -> None:
 if __name__ == "__main__":
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     log.setLevel(logging.INFO)
-    run(ControlPlane(Path(sys.argv[1])), Path(sys.argv[2]))
+    run(ControlPlane(Path(sys.argv[1])), Path(sys.argv[2]), sys.argv[3:])
