@@ -16,6 +16,7 @@ from osdc.aws import github_secret
 from osdc.cli import terminal
 from osdc.clients.kube import credentials, kinds
 from osdc.cluster import eks_access
+from osdc.deploy import cloud
 from osdc.model import yaml_text
 from osdc.modules import objects, registry
 from tests.support import projects
@@ -136,6 +137,91 @@ def test_bad_credentials_are_refused_without_being_shown(server, small_project, 
         False,
     )
     assert "App ID" in store_secret(small_project, server, key, "my app").stderr
+
+
+def store_token(folder, server, token, *flags):
+    reach = ("-C", folder, "--kubeconfig", server.kubeconfig)
+    return osdc(*reach, "github-secret", "east", *(flags or ("--token-file", "-")), input=token)
+
+
+def test_an_enterprise_takes_a_token_and_no_app_replaces_it(server, small_project, key):
+    def complaints():
+        found = github_secret.check_github_secret(server.client, east(small_project)[1])
+        return " ".join(map(str, found))
+
+    def stored():
+        return server.client.get(kinds.SECRET, "acme-app-east", "arc-runners")["data"]
+
+    store_secret(small_project, server, key)
+    projects.edit(small_project, "clusters.yaml", "com/acme", "com/Enterprises/acme")
+    assert "holds a GitHub App" in complaints()
+    assert "osdc github-secret east --token-file FILE" in complaints()
+    result = store_token(small_project, server, "ghp_s3cret\n")
+    assert result.output == "Replaced the Secret arc-runners/acme-app-east\n"
+    token = {"github_token": base64.b64encode(b"ghp_s3cret").decode()}
+    assert (stored(), complaints()) == (token, "")
+
+    for result, cause in [
+        (store_secret(small_project, server, key), "a GitHub App cannot work"),
+        (store_token(small_project, server, "github_pat_s3cret"), "fine-grained token cannot work"),
+        (store_token(small_project, server, "token: s3cret"), "and nothing else"),
+        (store_token(small_project, server, ""), "and nothing else"),
+    ]:
+        assert (result.exit_code, cause in result.stderr, stored()) == (1, True, token)
+        assert "s3cret" not in result.output
+
+    # The project moves to an organisation while the enterprise's scale set still runs.
+    live = projects.find(projects.render(small_project), kinds.SCALE_SET.name, "ac-small")
+    server.client.apply(live)
+    projects.edit(small_project, "clusters.yaml", "com/Enterprises/acme", "com/acme")
+    assert "ac-small still signs in" in store_secret(small_project, server, key).stderr
+    assert stored() == token
+    server.client.delete(kinds.SCALE_SET, "ac-small", "arc-runners")
+    from_a_file = {"stringData": {"github_token": "ghp_s3cret\n"}}
+    server.client.patch(kinds.SECRET, "acme-app-east", from_a_file, "arc-runners")
+    assert "white space" in complaints()
+    assert store_secret(small_project, server, key).exit_code == 0
+    assert "github_token" not in stored()
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ("--token-file", "ghp_s3cret"),
+        ("--app-id", "12", "--installation-id", "34", "--private-key", "s3cret"),
+        ("--app-id", "12", "--token-file", "-"),
+        ("--app-id", "12", "--private-key", "-"),
+    ],
+)
+def test_wrong_usage_does_not_repeat_a_secret(server, small_project, flags):
+    result = store_token(small_project, server, "ghp_s3cret", *flags)
+    assert (result.exit_code, "s3cret" in result.output) == (2, False)
+
+
+def test_the_preflight_wants_the_forks_queue_token_only_where_no_job_comes_without(
+    server, small_project, key
+):
+    def complaints():
+        bundle = projects.render(small_project)
+        found = cloud.check_credentials(server.client, bundle.cluster, bundle.modules)
+        return " ".join(map(str, found))
+
+    store_secret(small_project, server, key)
+    assert complaints() == ""
+    fork = '"0.14.1-jeanschmidt.18"\n    queue_url: https://queue.example.org/'
+    projects.edit(small_project, "clusters.yaml", '"0.14.1"', fork)
+    projects.edit(small_project, "runners/a100.yaml", "  vcpu:", "  proactive_capacity: 1\n  vcpu:")
+    assert "error: no job reaches ac-arm-large" in complaints()
+    assert ("ac-small" in complaints(), "ac-a100" in complaints()) == (True, False)
+    projects.edit(small_project, "clusters.yaml", "pause_runners: false", "pause_runners: true")
+    assert complaints() == ""
+    projects.edit(small_project, "clusters.yaml", "pause_runners: true", "pause_runners: false")
+    server.namespace("arc-systems")
+    token = {"token": "t"}
+    server.client.apply(
+        objects.manifest("v1", "Secret", "hud-token", "arc-systems", stringData=token)
+    )
+    assert complaints() == ""
 
 
 def test_a_cluster_without_runners_needs_no_secret(server, small_project, key):

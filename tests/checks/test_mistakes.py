@@ -21,6 +21,9 @@ EAST_MODULES = "[karpenter, arc, nodepools, arc-runners, keda, buildkit]"
 RESERVED = "has_nvme: true\n      capacity_type: reserved"
 IDS = "\n      capacity_reservation_ids: [cr-01]"
 ONLY_EAST = (P4D, "gpu: true", "gpu: true\n  exclude_regions: [us-west-2]")
+FORK = (CLUSTERS, "0.14.1", "0.14.1-jeanschmidt.18")
+QUEUE = (CLUSTERS, "  arc:\n", "  arc:\n    queue_url: https://queue.example.org/jobs\n")
+ALL_WARM = [(file, "  vcpu:", "  proactive_capacity: 1\n  vcpu:") for file in (SMALL, ARM, A100)]
 
 
 def runner(name, instance_type="m7i.12xlarge", module="arc-runners", **keys):
@@ -261,7 +264,10 @@ MISTAKES = [
     M("nothing reserved", "warning gpus-oversold", "reserved_nodes", [ONLY_EAST, (P4D, "has_nvme: true", RESERVED + IDS + "\n      reserved_nodes: 0")], "reserve more"),
     M("DaemonSet chosen by GPU count", "warning daemon-miscounted", "DaemonSet", manifests_module(workload(pod="tolerations: [{operator: Exists}]\n      nodeSelector: {karpenter.k8s.aws/instance-gpu-count: '8'}", memory="1Gi")), "1Gi memory for it where it never runs"),
     M("DaemonSet kept off a family", "warning daemon-miscounted", "DaemonSet", manifests_module(workload(pod="tolerations: [{operator: Exists}]\n      affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: karpenter.k8s.aws/instance-family, operator: NotIn, values: [p4d]}]}]}}}")), "never runs: p4d-24xlarge"),
-    M("fork without a queue", "warning no-queue-url", "chart_version", [(CLUSTERS, "0.14.1", "0.14.1-jeanschmidt.18")]),
+    M("fork without a queue", "warning no-queue-url", "chart_version", [FORK], "no job reaches ac-a100"),
+    M("warm fork without a queue", "warning no-queue-url", "chart_version", [FORK, *ALL_WARM], "only of their fixed capacity"),
+    M("fork that needs its token", "note queue-token-needed", "queue_url", [FORK, QUEUE], "arc-systems/hud-token"),
+    M("enterprise", "note enterprise-needs-token", "enterprises", [(CLUSTERS, "github.com/acme", "github.com/enterprises/acme")], "--token-file"),
     M("unused fleet", "note unused-fleet", "name:", [fleet("c6i", "c6i.12xlarge")]),
     M("unlisted runners", "note unused-module", "runner:", [runner("b", module="arc-runners-new")]),
     M("one network inside another", "warning networks-overlap", "10.10.16.0", [(CLUSTERS, "10.20.0.0/16", "10.10.16.0/20")]),
@@ -363,6 +369,7 @@ HARMLESS = {
             "tolerations: [{operator: Exists}]\n      nodeSelector: {topology.k8s.aws/zone-id: a}",
         )
     ),
+    "a warm fork with a queue": [FORK, QUEUE, *ALL_WARM],
     "an honest label": [runner("l-x86iamx-8-32")],
 }
 

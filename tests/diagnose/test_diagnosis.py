@@ -1,6 +1,7 @@
 """`why`, `doctor` and `status` on posed faults. Where age matters, the clock is set ahead."""
 
 import json
+import re
 import subprocess
 import sys
 import threading
@@ -22,6 +23,7 @@ from osdc.model.arc import chart
 from osdc.modules import objects
 from tests.support import projects, still_fleet
 from tests.support.still_fleet import ARC, RUNNERS, RUNNING, ago, condition, unschedulable, waiting
+from tests.support.waiting import eventually
 
 HOUR, DAY = 3600, 86400
 POOLS = ("m7i-12xlarge", "m7i-24xlarge")
@@ -178,8 +180,51 @@ def test_failed_and_outdated_runners_are_named(east):
 
 def test_on_eks_a_missing_credential_is_named(east):
     assert [f.rule for f in answer(east, kind=targets.Eks)] == ["github-secret-missing"]
-    east.create(objects.manifest("v1", "Secret", "acme-app-east", RUNNERS))
+    token = {"github_token": "github_pat_s3cret"}
+    east.create(objects.manifest("v1", "Secret", "acme-app-east", RUNNERS, stringData=token))
     assert answer(east, kind=targets.Eks) == []
+    enterprise = {"spec": {"githubConfigUrl": "https://github.com/enterprises/acme"}}
+    east.patch(kinds.SCALE_SET, "ac-small", enterprise, RUNNERS)
+    (finding,) = answer(east, kind=targets.Eks)
+    assert (finding.rule, "--token-file" in finding.fix) == ("github-secret", True)
+    assert "s3cret" not in str(finding)
+
+
+def test_a_fork_that_cannot_read_its_queue_is_named(east):
+    def deploy_listener():
+        spec = projects.find(projects.render(east.root), kinds.SCALE_SET.name, "ac-small")["spec"]
+        change = {"spec": {"listenerTemplate": spec["listenerTemplate"]}}
+        east.patch(kinds.SCALE_SET, "ac-small", change, RUNNERS)
+
+    def said():
+        by_why = [f for f in answer(east, kind=targets.Target) if f.rule == "queue-unread"]
+        by_doctor = doctor.examine(east.target(targets.Target), east.project())
+        assert [f for f in by_doctor if f.rule == "queue-unread"] == by_why
+        return " ".join(map(str, by_why))
+
+    east.edit("clusters.yaml", "0.14.1", "0.14.1-jeanschmidt.18")
+    deploy_listener()
+    assert re.search("error: no job reaches ac-small.* arc.queue_url is not set", said())
+    assert answer(east) == []
+    east.edit("clusters.yaml", "  arc:\n", "  arc:\n    queue_url: https://queue.example.org/\n")
+    deploy_listener()
+    assert "arc-systems/hud-token does not exist" in said()
+    east.create(objects.manifest("v1", "Secret", "hud-token", ARC))
+    assert "has no key token" in said()
+    east.patch(kinds.SECRET, "hud-token", {"stringData": {"token": "t"}}, ARC)
+    labels = {"labels": {"actions.github.com/scale-set-name": "ac-small"}}
+    template = {"spec": {"containers": [{}]}}
+    east.delete(kinds.POD, "ac-small-listener", ARC)
+    pod = east.pod("ac-small-listener", ARC, template, "stand-in-base-0", RUNNING, labels)
+    assert said() == ""
+
+    def renew_secret():
+        east.delete(kinds.SECRET, "hud-token", ARC)
+        secret = objects.manifest("v1", "Secret", "hud-token", ARC, stringData={"token": "t"})
+        return east.create(secret)["metadata"]["creationTimestamp"]
+
+    eventually(lambda: renew_secret() > pod["metadata"]["creationTimestamp"])
+    assert re.search("warning: .* is newer than the listener of ac-small", said())
 
 
 def test_a_missing_job_template_is_named(east):

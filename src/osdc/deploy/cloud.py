@@ -9,7 +9,7 @@ from osdc.clients import variables, waiting
 from osdc.clients.kube import kinds
 from osdc.clients.kube.client import KubeClient
 from osdc.clients.kube.errors import KubeError
-from osdc.cluster import arc_faults, eks_access, guard, live_metadata, runner_image
+from osdc.cluster import arc_faults, eks_access, fork_queue, guard, live_metadata, runner_image
 from osdc.cluster.inventory import ReleaseKey
 from osdc.cluster.snapshot import Snapshot
 from osdc.cluster.target import Access, Target, reach
@@ -18,13 +18,14 @@ from osdc.deploy import releases, settling
 from osdc.deploy.rollout import Rollout, named
 from osdc.diff import changes, live
 from osdc.model import names, progress, wording
+from osdc.model.arc.scale_sets import ScaleSet
 from osdc.model.errors import OsdcError
 from osdc.model.findings import Finding, FindingsError
 from osdc.model.kube.manifests import Manifest, ObjectKey
 from osdc.modules import facts
 from osdc.modules.actions import HelmRelease, Step, TofuRoot
 from osdc.modules.artifacts import steps as artifacts
-from osdc.modules.bundle import BASE
+from osdc.modules.bundle import BASE, ModuleBundle
 from osdc.modules.facts import ECR_REGISTRY
 
 _BASE_ROOT_MODULE = "eks"
@@ -66,6 +67,15 @@ def prepare(
             roots.apply_root(project, cluster, root, confirm, allow_destroy=allow_destroy)
 
 
+def check_credentials(
+    client: KubeClient, cluster: Cluster, modules: Sequence[ModuleBundle]
+) -> list[Finding]:
+    """Find what would leave these modules' scale sets without jobs."""
+    rendered = (o for m in modules for o in m.objects if o["kind"] == kinds.SCALE_SET.name)
+    at_the_queue = fork_queue.faults(client, map(ScaleSet.of, rendered))
+    return [*github_secret.check_github_secret(client, cluster), *at_the_queue]
+
+
 class CloudRollout(Rollout):
     """Also runs OpenTofu, Helm and the image steps, and waits for what it changed."""
 
@@ -80,7 +90,7 @@ class CloudRollout(Rollout):
         self._confirm = confirm
         self._allow_destroy = allow_destroy
         if self._has_runners:
-            _stop_on_errors(github_secret.check_github_secret(self.target.client, self.cluster))
+            _stop_on_errors(check_credentials(self.target.client, self.cluster, self._modules))
         if not _includes_base_root(self._only):
             self._take(roots.read_outputs(self.cluster, BASE))
         if (host := self._facts.known.get(ECR_REGISTRY.name)) and "artifacts" in self._names:

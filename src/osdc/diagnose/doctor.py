@@ -10,6 +10,7 @@ from osdc.cluster.snapshot import Snapshot
 from osdc.cluster.target import Target
 from osdc.config.project import Project
 from osdc.diagnose import (
+    credentials,
     finalizers,
     job_path,
     launching,
@@ -77,7 +78,6 @@ def _job_paths(case: Case) -> Iterator[Finding]:
         if scale_set.deleting:
             yield from _still_wanted(case, name)
             continue
-        yield from job_path.credential(case, scale_set)
         yield from job_path.failed_runners(case, scale_set)
         if scale_set.cap == 0:
             stopped.append(replace(job_path.capped_at_zero(case, name), subject=name))
@@ -100,6 +100,7 @@ CHECKS: tuple[Check, ...] = (
     _arc,
     _karpenter,
     _taints,
+    credentials.of_all,
     _job_paths,
     service_checks.compactor,
     taint_checks.left_by_compactor,

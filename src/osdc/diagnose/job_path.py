@@ -59,15 +59,6 @@ def cap(case: Case, scale_set: ScaleSet) -> Iterator[Step]:
         )
 
 
-def credential(case: Case, scale_set: ScaleSet) -> Iterator[Finding]:
-    secret = scale_set.spec.github_config_secret
-    # A scale set with a vault reads its credential there, and a sandbox needs none.
-    needed = not case.target.lacks("GitHub") and not scale_set.spec.vault_config
-    if needed and secret not in case.runner_secrets:
-        message = f"GitHub's credential, the Secret {names.RUNNER_NAMESPACE}/{secret}, is missing"
-        yield Finding("github-secret-missing", "error", message, f"osdc github-secret {case.id}")
-
-
 def failed_runners(case: Case, scale_set: ScaleSet) -> Iterator[Finding]:
     name, own = scale_set.name, case.snapshot.runners_of(scale_set.name)
     if scale_set.outdated or any(runner.outdated for runner in own):

@@ -9,7 +9,7 @@ from osdc.cluster import arc_faults
 from osdc.cluster.snapshot import Snapshot
 from osdc.cluster.target import Target
 from osdc.config.project import Project
-from osdc.diagnose import job_path
+from osdc.diagnose import credentials, job_path
 from osdc.diagnose.case import Case, guarded
 from osdc.diagnose.placement import Step
 from osdc.model import names, wording
@@ -118,7 +118,7 @@ def _of_scale_set(case: Case, name: str) -> _Stages:
     return {
         "scale set": lambda: _identity(case, scale_set),
         "cap": lambda: job_path.cap(case, scale_set),
-        "listener": lambda: _listener(case, name),
+        "listener": lambda: _listener(case, scale_set),
         **{
             f"{role} pod": partial(job_path.pod_stage, case, scale_set, role)
             for role in job_needs.roles(scale_set.spec.template)
@@ -137,13 +137,14 @@ def _identity(case: Case, scale_set: ScaleSet) -> Iterator[Step]:
         )
         fix = case.redeploy(defined.module)
         yield Finding("live-drift", "warning", message, fix, defined.runner.origin("name"))
-    yield from job_path.credential(case, scale_set)
+    yield from credentials.at_github(case, [scale_set])
     yield from job_path.failed_runners(case, scale_set)
 
 
-def _listener(case: Case, name: str) -> Iterator[Step]:
+def _listener(case: Case, scale_set: ScaleSet) -> Iterator[Step]:
     yield "running, with the scale set's id"
-    yield from (fault.finding(case.id) for fault in arc_faults.detect(case.snapshot, name))
+    yield from (f.finding(case.id) for f in arc_faults.detect(case.snapshot, scale_set.name))
+    yield from credentials.at_the_queue(case, [scale_set])
 
 
 def _of_pod(case: Case, pod: Pod) -> _Stages:

@@ -7,6 +7,7 @@ from osdc.checks.context import Rule
 from osdc.checks.rules import (
     base_nodes,
     cascade,
+    credentials,
     fleets,
     hardware,
     identity,
@@ -56,7 +57,8 @@ RULES: tuple[Rule, ...] = (
     cascade.ami_is_pinned,
     reservations.caps_fit_the_reservation,
     own_modules.daemons_are_counted_where_they_run,
-    waste.fork_has_a_queue,
+    credentials.fork_has_a_queue,
+    credentials.enterprises_get_a_token,
     waste.fleets_are_used,
     waste.modules_are_listed,
     waste.networks_are_apart,

@@ -4,29 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from ipaddress import IPv4Network
 
-from osdc.checks.context import ClusterView, Context, Fault, each_cluster, ids_of, note, warning
+from osdc.checks.context import ClusterView, Context, ids_of, note, warning
 from osdc.config import folders
 from osdc.model import names, wording
 from osdc.model.findings import Finding, Origin
 from osdc.model.kube import scheduling
-from osdc.modules.arc.settings import ArcSettings
 from osdc.modules.arc_runners.definitions import RunnerFile
 from osdc.modules.eks.settings import BaseSettings
 from osdc.modules.nodepools.resolve import PoolSpec
-
-
-@each_cluster
-def fork_has_a_queue(view: ClusterView) -> Iterator[Fault]:
-    settings = view.cluster.settings(ArcSettings)
-    if view.scale_sets and settings.is_fork and not settings.queue_url:
-        message = (
-            "the ARC fork holds capacity for the jobs that it reads from arc.queue_url, which is "
-            "not set; its listeners know only of their fixed capacity"
-        )
-        fix = "set arc.queue_url, or use a stock chart_version such as 0.14.1"
-        yield Fault(
-            warning("no-queue-url", settings.origin("chart_version"), "queue_url", message, fix)
-        )
 
 
 def _used_by_workloads(view: ClusterView, fleet: str) -> bool:

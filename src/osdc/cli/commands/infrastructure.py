@@ -1,7 +1,7 @@
 """Commands for the AWS side of a cluster."""
 
 from collections.abc import Sequence
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, NoReturn
 
 import click
 
@@ -98,30 +98,58 @@ def eks_token(name: str, region: str) -> None:
     output.print_json(eks.exec_credential(name, region))
 
 
+class _SecretFile(click.File):
+    """Click would quote a bad file name, which may be the secret itself."""
+
+    def fail(
+        self, message: str, param: click.Parameter | None = None, ctx: click.Context | None = None
+    ) -> NoReturn:
+        super().fail("give the name of a file that can be read, or -", param, ctx)
+
+
 @cluster_command(formats=())
-@click.option("--app-id", required=True, metavar="ID", help="The App ID on the GitHub App's page.")
+@click.option("--app-id", metavar="ID", help="The App ID on the GitHub App's page.")
 @click.option(
     "--installation-id",
-    required=True,
     type=click.IntRange(min=1),
     metavar="ID",
     help="The number that ends the installation's URL.",
 )
 @click.option(
     "--private-key",
-    required=True,
-    type=click.File("rb"),
+    type=_SecretFile("rb"),
     metavar="FILE",
     help="The App's .pem file, or - for standard input.",
 )
+@click.option(
+    "--token-file",
+    type=_SecretFile("rb"),
+    metavar="FILE",
+    help="Instead of an App: a file with a personal access token, or - for standard input.",
+)
 def github_secret(
-    options: Options, cluster: str, app_id: str, installation_id: int, private_key: IO[bytes]
+    options: Options,
+    cluster: str,
+    app_id: str | None,
+    installation_id: int | None,
+    private_key: IO[bytes] | None,
+    token_file: IO[bytes] | None,
 ) -> None:
-    """Store a GitHub App's credentials in a cluster."""
-    from osdc.aws.github_secret import app_secret, store
+    """Store a GitHub App's credentials, or a token, in a cluster.
 
-    settings = options.project().cluster(cluster)
-    secret = app_secret(settings, app_id, installation_id, private_key.read())
+    An enterprise takes no App, only a classic token with the scope manage_runners:enterprise.
+    """
+    from osdc.aws.github_secret import of_app, of_token, secret_for, store
+
+    if token_file and not (app_id or installation_id or private_key):
+        data = of_token(token_file.read())
+    elif app_id and installation_id and private_key and not token_file:
+        data = of_app(app_id, installation_id, private_key.read())
+    else:
+        raise click.UsageError(
+            "give either --app-id, --installation-id and --private-key, or --token-file"
+        )
+    secret = secret_for(options.project().cluster(cluster), data)
     with options.connect(cluster) as reached:
         verb = "Replaced" if store(reached.client, secret) else "Created"
     click.echo("{} the Secret {namespace}/{name}".format(verb, **secret["metadata"]))

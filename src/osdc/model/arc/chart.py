@@ -20,7 +20,16 @@ def versions_agree(scale_set: str, controller: str) -> bool:
     return bool(ours and theirs and ours.groups() == theirs.groups())
 
 
+def _owner(github_config_url: str) -> str:
+    """Return the first of the path's two parts. An organisation's has only one."""
+    path = github_config_url.partition("://")[2].strip("/").split("/")[1:]
+    return path[0].lower() if len(path) > 1 else ""
+
+
+def is_enterprise_url(github_config_url: str) -> bool:
+    return _owner(github_config_url) == "enterprises"
+
+
 def is_repository_url(github_config_url: str) -> bool:
     """Tell a repository, which has no runner groups, from an organisation or an enterprise."""
-    path = github_config_url.partition("://")[2].strip("/").split("/")[1:]
-    return len(path) > 1 and path[0].lower() != "enterprises"
+    return _owner(github_config_url) not in ("", "enterprises")

@@ -22,6 +22,7 @@ class ScaleSetSpec(View):
     min_runners: int = 0
     max_runners: int | None = None
     template: Template = field(default_factory=Template)
+    listener_template: Template = field(default_factory=Template)
 
 
 class ScaleSetStatus(View):

@@ -74,7 +74,7 @@ class ArcSettings(Settings):
     queue_url: Url | None = None
     """On the fork: the whole URL at which listeners read the queued jobs."""
     queue_token_secret: ObjectName = "hud-token"
-    """On the fork: an optional Secret in `arc-systems` whose key `token` opens that URL."""
+    """On the fork: the Secret in `arc-systems` without whose key `token` that URL is not read."""
 
     @property
     def is_fork(self) -> bool:

@@ -42,7 +42,7 @@ class RunnersSettings(RunnerModuleSettings):
     ]
     """Where the runners register."""
     github_secret_name: ObjectName
-    """The Secret in `arc-runners` that holds the GitHub App's credentials."""
+    """The Secret in `arc-runners` that holds a GitHub App's credentials, or a token."""
     runner_name_prefix: Annotated[
         str,
         matching(

@@ -29,10 +29,10 @@ def stale_runners(context: SmokeContext) -> Iterator[Problem]:
 
 
 def github_secret(context: SmokeContext) -> Iterator[Problem]:
-    """The Secret with the GitHub App's credentials exists. Needs EKS."""
+    """The Secret with GitHub's credential exists. Needs EKS."""
     context.live.require_eks("GitHub")
     wanted = (scale_set["spec"]["githubConfigSecret"] for scale_set in _defined(context).values())
-    fix = "create it with the GitHub App's id, installation id and private key"
+    fix = f"osdc github-secret {context.cluster.id} creates it"
     yield from missing_secrets(context, names.RUNNER_NAMESPACE, wanted, fix)
 
 
