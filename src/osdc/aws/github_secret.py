@@ -31,9 +31,28 @@ def _data(secret: Manifest) -> Data:
     return {key: base64.b64decode(value) for key, value in (secret.get("data") or {}).items()}
 
 
+def _is_rsa_key(pem: bytes) -> bool:
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives import serialization
+    from cryptography.hazmat.primitives.asymmetric import rsa
+
+    try:
+        return isinstance(serialization.load_pem_private_key(pem, None), rsa.RSAPrivateKey)
+    except (TypeError, ValueError, UnsupportedAlgorithm):
+        return False
+
+
+def _fault(data: Data, url: str) -> str:
+    if fault := credentials.fault(data, url):
+        return fault
+    if data.get(credentials.TOKEN_KEY) or _is_rsa_key(data["github_app_private_key"]):
+        return ""
+    return "has a github_app_private_key that is not an RSA key in PEM form"
+
+
 def faults(client: KubeClient, cluster_id: str, name: str, url: str) -> Iterator[Finding]:
     secret = client.get(kinds.SECRET, name, names.RUNNER_NAMESPACE)
-    if fault := credentials.fault(_data(secret), url) if secret else "does not exist":
+    if fault := _fault(_data(secret), url) if secret else "does not exist":
         message = f"the Secret {names.RUNNER_NAMESPACE}/{name} {fault}, so no runner can register"
         fix = f"run `{command(cluster_id, url)}`"
         yield Finding("github-secret", "error", message, fix, None, (cluster_id,), name)
@@ -52,7 +71,7 @@ def check_github_secret(client: KubeClient, cluster: Cluster) -> list[Finding]:
 def of_app(app_id: str, installation_id: int, private_key: bytes) -> Data:
     if not app_id.isalnum() and not app_id.startswith("Iv1."):
         raise OsdcError("the app id must be the App ID or Client ID on the GitHub App's page")
-    if not credentials.is_rsa_key(private_key):
+    if not _is_rsa_key(private_key):
         raise OsdcError("the private key is not the .pem file that GitHub generates for an App")
     values = (app_id.encode(), str(installation_id).encode(), private_key)
     return dict(zip(credentials.APP_KEYS, values, strict=True))

@@ -13,17 +13,6 @@ ENTERPRISE_TOKEN = "a classic personal access token with the scope manage_runner
 _FINE_GRAINED = b"github_pat_"
 
 
-def is_rsa_key(pem: bytes) -> bool:
-    from cryptography.exceptions import UnsupportedAlgorithm
-    from cryptography.hazmat.primitives import serialization
-    from cryptography.hazmat.primitives.asymmetric import rsa
-
-    try:
-        return isinstance(serialization.load_pem_private_key(pem, None), rsa.RSAPrivateKey)
-    except (TypeError, ValueError, UnsupportedAlgorithm):
-        return False
-
-
 def is_token(text: bytes) -> bool:
     """ARC puts it into a header as it is, where a line break fails every request."""
     return bool(re.fullmatch(rb" *[!-~]+ *", text))
@@ -39,8 +28,6 @@ def _damage(data: Mapping[str, bytes]) -> str:
         return f"lacks {wording.listing(missing)}, and has no {TOKEN_KEY}"
     if not data["github_app_installation_id"].isdigit():
         return "has a github_app_installation_id that is not a bare number"
-    if not is_rsa_key(data["github_app_private_key"]):
-        return "has a github_app_private_key that is not an RSA key in PEM form"
     return ""
 
 
