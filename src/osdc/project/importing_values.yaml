@@ -21,6 +21,7 @@ defaults:
     workload_prefix: mt-
   monitoring:
     alert_labels: {team: pytorch-dev-infra, priority: P3}
+    namespaced_jobs: true
 
 # Into every such block, as a cluster's replaces that of `defaults` whole.
 arc-runners:

@@ -1,5 +1,6 @@
 # Per alert, in promtool's notation at one sample a minute: series with which it fires at minute
-# `at`, and series with which it stays quiet. `job` names the monitor that scrapes them.
+# `at`, and series with which it stays quiet. `job` names the monitor that scrapes them, ARC's
+# listeners aside. `about` matches the labels that the alert must have.
 
 NodeNotReady:
   job: kube-state-metrics
@@ -123,8 +124,46 @@ CapacityReservationEndingSoon:
 ARCListenerStall:
   job: arc-listeners
   at: 30
-  fires: {'gha_assigned_jobs{name="small"}': 4x30}
-  quiet: {'gha_assigned_jobs{name="small"}': 1+1x30, 'gha_assigned_jobs{name="idle"}': 0x30}
+  about: name="ci-small"
+  fires:
+    'gha_assigned_jobs{name="ci-small-x7k2p",pod="a"}': 4+1x30
+    'gha_running_jobs{name="ci-small-x7k2p",pod="a"}': 1x30
+    'gha_max_runners{name="ci-small-x7k2p",pod="a"}': 20x30
+    'gha_started_jobs_total{job_workflow_name="lint",pod="a"}': 9x30
+  quiet:
+    'gha_assigned_jobs{name="one-long-job-x7k2p",pod="b"}': 1x30
+    'gha_running_jobs{name="one-long-job-x7k2p",pod="b"}': 1x30
+    'gha_max_runners{name="one-long-job-x7k2p",pod="b"}': 20x30
+    'gha_assigned_jobs{name="at-its-cap-x7k2p",pod="c"}': 5x30
+    'gha_running_jobs{name="at-its-cap-x7k2p",pod="c"}': 2x30
+    'gha_max_runners{name="at-its-cap-x7k2p",pod="c"}': 2x30
+    'gha_assigned_jobs{name="steady-stream-x7k2p",pod="d"}': 5x30
+    'gha_running_jobs{name="steady-stream-x7k2p",pod="d"}': 4x30
+    'gha_max_runners{name="steady-stream-x7k2p",pod="d"}': 20x30
+    'gha_started_jobs_total{job_workflow_name="lint",pod="d"}': 0+1x30
+    'gha_assigned_jobs{name="growing-x7k2p",pod="e"}': 5+1x30
+    'gha_running_jobs{name="growing-x7k2p",pod="e"}': 0+1x30
+    'gha_max_runners{name="growing-x7k2p",pod="e"}': 99x30
+    'gha_assigned_jobs{name="cold-start-x7k2p",pod="f"}': 0x20 3x9
+    'gha_running_jobs{name="cold-start-x7k2p",pod="f"}': 0x30
+    'gha_max_runners{name="cold-start-x7k2p",pod="f"}': 20x30
+ARCListenerMissing:
+  job: kube-state-metrics
+  at: 30
+  count: 2
+  about: name=~"gone|never-came"
+  fires:
+    'osdc_scale_set_created{name="gone"}': 1x30
+    'gha_max_runners{name="gone-x7k2p"}': 20x9 stale
+    'osdc_scale_set_created{name="never-came"}': 1x30
+    'gha_max_runners{name="never-came-large-x7k2p"}': 20x30
+  quiet:
+    'osdc_scale_set_created{name="drained"}': 1x30
+    'gha_max_runners{name="drained-x7k2p"}': 0x30
+    'osdc_scale_set_created{name="redeployed"}': 1x30
+    'gha_max_runners{name="redeployed-x7k2p"}': 20x19 stale
+    'gha_max_runners{name="redeployed-b4n9z"}': _x26 20x4
+    'osdc_scale_set_created{name="leaving",deleted="2026-01-01T00:00:00Z"}': 1x30
 RunnerJobsPendingTooLong:
   job: kube-state-metrics
   at: 23

@@ -20,7 +20,7 @@ from tests.support.waiting import eventually
 # As text throughout, or promtool's `0x10` would become sixteen.
 CASES = yaml.load(Path(__file__).with_name("alert_cases.yaml").read_text(), yaml.BaseLoader)
 METRIC = re.compile(r"\b(?:kube|node|DCGM|gha|karpenter|coredns|zombie|osdc|haproxy|image|git)_\w+")
-FIRING = 'count(ALERTS{alertname="%s", alertstate="firing", team="ci"}) or vector(0)'
+FIRING = 'count(ALERTS{alertname="%s", alertstate="firing", team="ci", %s}) or vector(0)'
 JOB_BY_PREFIX = {
     "kube_": "kube-state-metrics",
     "gha_": "arc-listeners",
@@ -47,6 +47,7 @@ COSTLY = [
     ("kube-state-metrics", 'kube_pod_container_status_restarts_total{namespace="arc-runners"}'),
     ("kube-state-metrics", 'kube_node_spec_taint{key="node-fleet"}'),
 ]
+CAPACITY = ("arc-listeners", 'gha_capacity_reconcile_last_success_timestamp_seconds{phase="a"}')
 JOURNAL = {
     ("kubelet.service", "stdout", 6): ("kubelet.service", "info"),
     ("containerd.service", "stdout", 4): ("containerd.service", "warn"),
@@ -67,6 +68,10 @@ def bundle(tmp_path_factory):
 def alerts(bundle):
     groups = [group for o in bundle.of_kind("PrometheusRule") for group in o["spec"]["groups"]]
     return {rule["alert"]: rule for group in groups for rule in group["rules"]}
+
+
+def scraped(case, series):
+    return JOB_BY_PREFIX["gha_"] if series.startswith("gha_") else case["job"], series
 
 
 def panel_queries(bundle):
@@ -134,8 +139,8 @@ def exposition(numbered):
 @pytest.fixture(scope="module")
 def stored(bundle, tmp_path_factory):
     """Scrape every series of this file, and give the labels of those that get stored."""
-    offered = [(c["job"], s) for c in CASES.values() for s in (*c["fires"], *c["quiet"])]
-    offered += [*COSTLY, *panel_series(bundle), *map(journal_series, JOURNAL)]
+    offered = [scraped(c, s) for c in CASES.values() for s in (*c["fires"], *c["quiet"])]
+    offered += [*COSTLY, CAPACITY, *panel_series(bundle), *map(journal_series, JOURNAL)]
     offered = [pair for pair in dict.fromkeys(offered) if is_exported(bundle, *pair)]
     jobs = {job for job, _ in offered}
     folder, port = tmp_path_factory.mktemp("prometheus"), free_port()
@@ -189,11 +194,11 @@ def test_each_alert_fires_and_stays_quiet(alerts, stored, tmp_path, after_drop_r
                 "input_series": [
                     {"series": series, "values": values}
                     for series, values in case[outcome].items()
-                    if not after_drop_rules or (case["job"], series) in stored
+                    if not after_drop_rules or scraped(case, series) in stored
                 ],
                 "promql_expr_test": [
                     {
-                        "expr": FIRING % name,
+                        "expr": FIRING % (name, case.get("about", "") if expected else ""),
                         "eval_time": f"{case['at']}m",
                         "exp_samples": [{"labels": "{}", "value": expected}],
                     }
@@ -210,7 +215,7 @@ def test_each_alert_fires_and_stays_quiet(alerts, stored, tmp_path, after_drop_r
 
 def test_every_series_that_an_alert_needs_survives_the_drop_rules(alerts, stored):
     for name, case in CASES.items():
-        kept = [s for s in (*case["fires"], *case["quiet"]) if (case["job"], s) in stored]
+        kept = [s for s in (*case["fires"], *case["quiet"]) if scraped(case, s) in stored]
         assert set(case["fires"]) <= set(kept), name
         assert set(METRIC.findall(alerts[name]["expr"])) <= {s.partition("{")[0] for s in kept}
 
@@ -218,6 +223,10 @@ def test_every_series_that_an_alert_needs_survives_the_drop_rules(alerts, stored
 def test_costly_series_are_dropped(stored):
     assert [pair for pair in COSTLY if pair in stored] == []
     assert not any("__tmp_wanted" in labels for labels in stored.values())
+
+
+def test_the_forks_capacity_series_survive(stored):
+    assert CAPACITY in stored
 
 
 def test_the_dashboards_queries_parse_and_their_series_survive(bundle, stored, tmp_path):

@@ -85,6 +85,33 @@ def test_every_target_is_scraped_at_the_usual_path(small_project):
     assert {endpoint.get("path", "/metrics") for endpoint in services} == {"/metrics"}
 
 
+@pytest.mark.parametrize(("namespaced", "start"), [(False, ""), (True, "monitoring/")])
+def test_job_labels_can_be_those_of_pytorchs_dashboards(small_project, namespaced, start):
+    enable_everything(small_project, monitoring={"namespaced_jobs": namespaced})
+    bundle = projects.render(small_project)
+    jobs = {
+        endpoint["relabelings"][0]["replacement"]
+        for kind, key in (("PodMonitor", "podMetricsEndpoints"), ("ServiceMonitor", "endpoints"))
+        for monitor in bundle.of_kind(kind)
+        for endpoint in monitor["spec"][key]
+    }
+    assert {f"{start}{name}" for name in ("arc-listeners", "coredns", "nodelocaldns")} < jobs
+    assert {"dcgm-exporter", "harbor"} < jobs
+
+
+def test_only_the_forks_listeners_list_its_capacity_metrics(small_project):
+    def listed():
+        spec = find(projects.render(small_project), "AutoscalingRunnerSet", "ac-small")["spec"]
+        return {n: m["labels"] for of in spec["listenerMetrics"].values() for n, m in of.items()}
+
+    stock = listed()
+    projects.edit(small_project, "clusters.yaml", "0.14.1", "0.14.1-jeanschmidt.18")
+    fork = listed()
+    assert {name: labels for name, labels in fork.items() if "_capacity_" not in name} == stock
+    assert len(fork) - len(stock) == 15
+    assert fork["gha_capacity_placeholder_pods"] == [*stock["gha_running_jobs"], "role", "phase"]
+
+
 def test_other_namespaces_reach_the_gateway_url_and_the_alerts(small_project):
     enable_everything(small_project, monitoring={"namespace": "obs"}, logging={"namespace": "logs"})
     bundle = projects.render(small_project)

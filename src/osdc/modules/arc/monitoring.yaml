@@ -11,11 +11,27 @@ monitors:
 
 alerts:
   - alert: ARCListenerStall
-    expr: gha_assigned_jobs > 0 and changes(gha_assigned_jobs[10m]) == 0
+    # Assigned jobs include running ones. `name` is the runner set's: the scale set's, and a tail.
+    expr: >-
+      label_replace(
+      gha_assigned_jobs - gha_running_jobs > 0
+      and gha_running_jobs < gha_max_runners
+      and changes(gha_running_jobs[10m]) == 0
+      unless on (pod) increase(gha_started_jobs_total[10m]) > 0,
+      "name", "$1", "name", "(.+)-[a-z0-9]{5}")
     for: 15m
     severity: critical
-    summary: The assigned jobs of {{ $labels.name }} have stopped changing
-    description: Run `osdc heal-arc-check`, then `osdc why` for this runner.
+    summary: "{{ $value }} jobs wait for {{ $labels.name }}, which is below its cap and starts none"
+    description: Run `osdc heal-arc-check`, then `osdc why CLUSTER {{ $labels.name }}`.
+  - alert: ARCListenerMissing
+    # A listener has these series only while GitHub gives it a session.
+    expr: >-
+      max by (name) (osdc_scale_set_created{deleted=""})
+      unless on (name) label_replace(gha_max_runners, "name", "$1", "name", "(.+)-[a-z0-9]{5}")
+    for: 15m
+    severity: critical
+    summary: The scale set {{ $labels.name }} has no working listener, and takes no job
+    description: Run `osdc why CLUSTER {{ $labels.name }}`.
   - alert: RunnerJobsPendingTooLong
     # The priority class leaves out placeholders, which may wait for ever.
     expr: >-

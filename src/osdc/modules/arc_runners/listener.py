@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from osdc.config.project import Cluster
 from osdc.model import names
+from osdc.model.arc import fork
 from osdc.model.kube.manifests import Manifest
 from osdc.modules import pods
 from osdc.modules.arc.settings import ArcSettings
@@ -12,25 +13,55 @@ from osdc.modules.arc_runners.resolve import ScaleSet
 
 _SCOPE = ["repository", "organization", "enterprise"]
 _PER_WORKFLOW = [*_SCOPE, "job_workflow_name"]
+_PER_SCALE_SET = ["name", "namespace", *_SCOPE]
 _GAUGES = (
     "assigned_jobs running_jobs registered_runners busy_runners "
     "min_runners max_runners desired_runners idle_runners"
 )
 
 # ARC's default labels include each job's name and ref, which makes the series unbounded.
-METRICS = {
+_METRICS = {
     "counters": {
         "gha_started_jobs_total": {"labels": _PER_WORKFLOW},
         "gha_completed_jobs_total": {"labels": [*_PER_WORKFLOW, "job_result"]},
     },
-    "gauges": {
-        f"gha_{name}": {"labels": ["name", "namespace", *_SCOPE]} for name in _GAUGES.split()
-    },
+    "gauges": {f"gha_{name}": {"labels": _PER_SCALE_SET} for name in _GAUGES.split()},
     "histograms": {
         "gha_job_startup_duration_seconds": {"labels": _PER_WORKFLOW},
         "gha_job_execution_duration_seconds": {"labels": [*_PER_WORKFLOW, "job_result"]},
     },
 }
+# The fork's `gha_capacity_*`, each with the labels that it has besides its scale set's.
+_CAPACITY_METRICS = {
+    "counters": {
+        "hud_requests_total": "result",
+        "pair_creates_total": "result",
+        "pair_deletes_total": "reason result",
+        "reconcile_skips_total": "reason",
+    },
+    "gauges": {
+        "advertised_max_runners": "",
+        "desired_pairs": "",
+        "hud_enabled": "",
+        "pairs": "",
+        "placeholder_pods": "role phase",
+        "proactive_capacity": "",
+        "queued_jobs": "",
+        "reconcile_last_success_timestamp_seconds": "phase",
+        "running_pairs": "",
+    },
+    "histograms": {"hud_request_duration_seconds": "result", "reconcile_duration_seconds": "phase"},
+}
+_FORK_METRICS = {
+    kind: _METRICS[kind]
+    | {f"gha_capacity_{name}": {"labels": _PER_SCALE_SET + own.split()} for name, own in of.items()}
+    for kind, of in _CAPACITY_METRICS.items()
+}
+
+
+def metrics(cluster: Cluster) -> Manifest:
+    """A listener exports only the metrics that are listed."""
+    return _FORK_METRICS if cluster.settings(ArcSettings).is_fork else _METRICS
 
 
 def _capacity_aware(scale_set: ScaleSet, cluster: Cluster, peers: Sequence[str]) -> Manifest:
@@ -61,7 +92,7 @@ def _capacity_aware(scale_set: ScaleSet, cluster: Cluster, peers: Sequence[str])
         "AGE_THRESHOLD_SECONDS": cluster.general.capacity_aware_age_threshold_seconds,
         "FRESH_MULTIPLIER": scale_set.fresh_multiplier,
     }
-    return {f"CAPACITY_AWARE_{name}": value for name, value in variables.items()}
+    return {f"{fork.PREFIX}{name}": value for name, value in variables.items()}
 
 
 def listener_pod(scale_set: ScaleSet, cluster: Cluster, peers: Sequence[str]) -> Manifest:

@@ -39,7 +39,7 @@ def _scale_set(context: RenderContext, scale_set: ScaleSet, peers: Sequence[str]
         "runnerScaleSetName": scale_set.label,
         "minRunners": 0,
         "maxRunners": scale_set.max_runners,
-        "listenerMetrics": listener.METRICS,
+        "listenerMetrics": listener.metrics(context.cluster),
         "listenerTemplate": listener.listener_pod(scale_set, context.cluster, peers),
         "template": runner_pod.runner_pod(
             scale_set.hook_config_map,

@@ -78,31 +78,50 @@ def dcgm(cluster: Cluster, namespace: str) -> Iterator[Manifest]:
     )
 
 
-def _reservation_ends() -> Manifest:
-    """Have kube-state-metrics export the end dates that Karpenter finds."""
-    prefix, _, name = series.RESERVATION_END.partition("_")
-    gauge = {
+def _exported(kind: str, metric: str, meaning: str, gauge: Manifest, **labels: str) -> Manifest:
+    """`kind` is GROUP/VERSION/KIND. `labels` name fields of the object's metadata."""
+    prefix, _, name = metric.partition("_")
+    return {
+        "groupVersionKind": dict(zip(("group", "version", "kind"), kind.split("/"), strict=True)),
+        "metricNamePrefix": prefix,
+        "labelsFromPath": {label: ["metadata", field] for label, field in labels.items()},
+        "metrics": [{"name": name, "help": meaning, "each": {"type": "Gauge", "gauge": gauge}}],
+    }
+
+
+def _custom_resources() -> Manifest:
+    """Have kube-state-metrics export the end dates that Karpenter finds, and the scale sets."""
+    ends = {
         "path": ["status", "capacityReservations"],
         "valueFrom": ["endTime"],
         "labelsFromPath": {"id": ["id"]},
         "nilIsZero": True,
     }
-    resource = {
-        "groupVersionKind": {"group": "karpenter.k8s.aws", "version": "v1", "kind": "EC2NodeClass"},
-        "metricNamePrefix": prefix,
-        "labelsFromPath": {"nodeclass": ["metadata", "name"]},
-        "metrics": [
-            {
-                "name": name,
-                "help": "When the reservation ends",
-                "each": {"type": "Gauge", "gauge": gauge},
-            }
-        ],
-    }
-    config = {"kind": "CustomResourceStateMetrics", "spec": {"resources": [resource]}}
+    resources = [
+        _exported(
+            "karpenter.k8s.aws/v1/EC2NodeClass",
+            series.RESERVATION_END,
+            "When the reservation ends",
+            ends,
+            nodeclass="name",
+        ),
+        _exported(
+            "actions.github.com/v1alpha1/AutoscalingRunnerSet",
+            series.SCALE_SET_CREATED,
+            "When the scale set was created",
+            {"path": ["metadata", "creationTimestamp"]},
+            name="name",
+            deleted="deletionTimestamp",
+        ),
+    ]
+    config = {"kind": "CustomResourceStateMetrics", "spec": {"resources": resources}}
+    rules = [
+        objects.rule("ec2nodeclasses", "list watch", "karpenter.k8s.aws"),
+        objects.rule("autoscalingrunnersets", "list watch", "actions.github.com"),
+    ]
     return {
         "customResourceState": {"enabled": True, "config": config},
-        "rbac": {"extraRules": [objects.rule("ec2nodeclasses", "list watch", "karpenter.k8s.aws")]},
+        "rbac": {"extraRules": rules},
     }
 
 
@@ -122,7 +141,7 @@ def stack(namespace: str, control_plane: Sequence[str]) -> Iterator[Rendered]:
         "kube-state-metrics": {
             **pods.on_base(),
             **no_monitor,
-            **_reservation_ends(),
+            **_custom_resources(),
             "collectors": ["cronjobs", "daemonsets", "deployments", "jobs", "nodes", "pods"],
             "metricAllowlist": sorted({n for w in wanted for n in w["__name__"].split("|")}),
             "metricLabelsAllowlist": [f"nodes=[{names.FLEET},{names.INSTANCE_TYPE}]"],

@@ -82,10 +82,11 @@ def _own(namespace: str, control_plane: Sequence[str]) -> Iterator[Monitor]:
     yield Monitor("coredns", "kube-system", {"k8s-app": "kube-dns"}, keep=dns, kind="PodMonitor")
 
 
-def _endpoint(monitor: Monitor, port: str) -> Manifest:
-    relabelings: list[Manifest] = [
-        {"action": "replace", "targetLabel": "job", "replacement": monitor.name}
-    ]
+def _endpoint(monitor: Monitor, port: str, settings: MonitoringSettings) -> Manifest:
+    job = monitor.name
+    if settings.namespaced_jobs and monitor.kind == "PodMonitor":
+        job = f"{settings.namespace}/{job}"
+    relabelings: list[Manifest] = [{"action": "replace", "targetLabel": "job", "replacement": job}]
     if monitor.per_node:
         source = ["__meta_kubernetes_pod_node_name"]
         relabelings.append({"action": "replace", "sourceLabels": source, "targetLabel": "node"})
@@ -102,7 +103,7 @@ def _endpoint(monitor: Monitor, port: str) -> Manifest:
 def _rule(alert: Alert, settings: MonitoringSettings, control_plane: Sequence[str]) -> Manifest:
     return {
         "alert": alert.alert,
-        "expr": Template(alert.expr).substitute(control_plane="|".join(control_plane)),
+        "expr": Template(alert.expr).safe_substitute(control_plane="|".join(control_plane)),
         "for": alert.lasting,
         "labels": {**settings.alert_labels, "severity": alert.severity},
         "annotations": {"summary": alert.summary, "description": alert.description},
@@ -124,7 +125,7 @@ def render(
         spec = {
             "namespaceSelector": {"matchNames": [monitor.namespace]},
             "selector": {"matchLabels": dict(monitor.labels)},
-            _ENDPOINTS[monitor.kind]: [_endpoint(monitor, port) for port in monitor.ports],
+            _ENDPOINTS[monitor.kind]: [_endpoint(monitor, p, settings) for p in monitor.ports],
         }
         yield objects.manifest(API_VERSION, monitor.kind, monitor.name, namespace, spec=spec)
     for module, part in parts.items():

@@ -9,6 +9,7 @@ from osdc.modules.arc import priorities
 Wanted = Sequence[Mapping[str, str]]
 
 RESERVATION_END = "osdc_capacity_reservation_end_time"
+SCALE_SET_CREATED = "osdc_scale_set_created"
 
 _MARK = "__tmp_wanted"
 _RESTARTS = "kube_pod_container_status_restarts_total"
@@ -34,6 +35,7 @@ def kube_state(control_plane: Sequence[str]) -> Wanted:
             "kube_cronjob_status_last_successful_time",
             "kube_node_labels",
             RESERVATION_END,
+            SCALE_SET_CREATED,
         ),
         named("kube_job_status_failed", "kube_job_status_start_time", namespace="harbor-system"),
         named("kube_node_status_condition", condition="Ready", status="true"),

@@ -27,6 +27,8 @@ class MonitoringSettings(Settings):
     """Where smoke tests query them."""
     alert_labels: dict[LabelName, LabelText] = {}
     """Labels for every alert, by which your Alertmanager routes them."""
+    namespaced_jobs: bool = False
+    """Start a PodMonitor's `job` label with the namespace, as in `monitoring/arc-listeners`."""
 
     @property
     def pushgateway_url(self) -> str:
