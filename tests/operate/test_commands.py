@@ -99,6 +99,17 @@ def test_many_items_show_progress_and_every_failure_is_kept(capsys):
         outcome.raise_if_failed()
 
 
+def test_a_job_that_is_terminating_does_not_keep_its_node_from_being_recycled(east):
+    east.node("busy")
+    east.claim("busy", "busy")
+    east.job("a", "busy")
+    east.job("ending", "busy")
+    east.client.delete(kinds.POD, "ending-workflow", RUNNERS)
+
+    assert "node busy goes when these have ended" in east.osdc("recycle-nodes").stdout
+    assert "deletionTimestamp" in east.client.get(kinds.NODE_CLAIM, "busy")["metadata"]
+
+
 def test_recycling_names_the_jobs_that_hold_nodes_and_ends_none(east):
     for name, spec in {"idle": {}, "busy": {}, "timed": {"terminationGracePeriod": "1m"}}.items():
         east.node(name)

@@ -18,7 +18,7 @@ def _waits_for_jobs(claim: NodeClaim, jobs: list[Pod]) -> bool:
     return (
         _KARPENTER_FINALIZER in claim.metadata.finalizers
         and not claim.spec.termination_grace_period
-        and all(pod.do_not_disrupt_until == math.inf for pod in jobs)
+        and all(pod.do_not_disrupt_until == math.inf for pod in jobs if pod.active)
     )
 
 
