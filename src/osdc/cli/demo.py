@@ -177,7 +177,8 @@ def _run_workflow(plane: ControlPlane, narrator: _Narrator) -> None:
         return
     narrator.say("osdc", "running a workflow in real containers: one job passes and one fails")
     # A copy, since the folder around a workflow is its checkout.
-    path = Path(shutil.copy(_WORKFLOW, plane.root / ".github" / "workflows"))
+    (workflows := plane.root / ".github" / "workflows").mkdir(parents=True)
+    path = Path(shutil.copy(_WORKFLOW, workflows))
     narrator.summary.workflow = act.run(plane, path, partial(narrator.say, "act"))
     _require_verdicts(narrator.summary.workflow)
 
