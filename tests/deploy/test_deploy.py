@@ -552,10 +552,14 @@ def test_the_end_of_a_deploy_taints_or_recycles(run, cluster, small_project):
     assert "This replaces every Karpenter node" in told
 
 
-def test_a_cluster_without_arcs_crds_has_no_runners_to_guard(run, cluster):
+def test_a_cluster_without_arcs_crds_has_no_runners_to_guard(run, cluster, small_project):
     # Last in this file, since it takes a CRD away.
+    run("deploy", "west")
     client = cluster.client
     client.delete(kinds.CRD, "autoscalingrunnersets.actions.github.com")
     eventually(lambda: not serves(client, kinds.SCALE_SET))
     assert arc_version.of_scale_sets(client) == {}
     assert "is its CRD installed?" in run("deploy", "west", code=1).stderr
+    projects.edit(small_project, "pools/m7i.yaml", "weight: 100", "weight: 99")
+    run("deploy-module", "west", "nodepools")
+    assert 99 in [pool["spec"].get("weight") for pool in client.list_objects(kinds.NODE_POOL)]

@@ -306,6 +306,7 @@ def test_the_janitor_takes_unused_images_largest_first_and_never_the_pause_image
 ):
     assert runtime.pause_image() == images.PAUSE
     assert not any(image.pinned for image in runtime.images())
+    add_image("sandbox.invalid/large:1", 3 * MI)
     add_image("sandbox.invalid/small:1", MI)
     (old,) = real_pods(client, JANITOR)
     limits = pods.env({"IMAGE_CACHE_LIMIT_GI": 0.001, "IMAGE_CACHE_TARGET_GI": 0.001})
@@ -318,7 +319,7 @@ def test_the_janitor_takes_unused_images_largest_first_and_never_the_pause_image
     eventually(lambda: "above the target" in log_of(client, new))
 
     log = log_of(client, new)
-    assert log.index(f"removed {images.JOB}") < log.index("removed sandbox.invalid/small:1")
+    assert re.findall(r"INFO removed sandbox.invalid/(large|small)", log) == ["large", "small"]
     assert {images.PAUSE, agents.IMAGE} <= names_in(runtime)
     assert metrics_of(metrics_page(sandbox, new))["gc_evictions_total"] == log.count("removed")
     after = live.pod("after", "1m", image=agents.IMAGE, restartPolicy="Never", **pods.on_base())
