@@ -18,7 +18,7 @@ from osdc.model.kube.selectors import equal_to
 from osdc.model.kube.taints import Taint, Toleration
 
 NOW = 1e9
-ROUNDS = 7
+ROUNDS = 30  # With fewer, only the short plan ever gets a round that nothing disturbs.
 MOST_GROWTH = 7
 MOST_SECONDS = 0.5
 SETTINGS = Settings(taint_rate=1, capacity_reservation_nodes=2)
