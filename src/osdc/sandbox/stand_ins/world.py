@@ -34,7 +34,7 @@ SLOW_START = 30
 """Seconds in which a pod starts, even on a busy machine."""
 
 _FIELD_MANAGER = "osdc-sandbox-stand-in"
-_GATHER_SECONDS = 0.05
+_LONGEST_GATHER_SECONDS = 0.05
 _RETRY_SECONDS = 1.0
 _WATCH_SECONDS = 300
 _RACES = {404, 409}
@@ -106,6 +106,7 @@ class World:
         self.obstacles: dict[str, Obstacle] = {}
         """By the uid of a pod: what this pass has found in its way."""
         self._alarm = 0.0
+        self._cpu_before_pass = time.thread_time()
         self._complaints: dict[str, str] = {}
         self._changes: queue.SimpleQueue[tuple[Manifest | None, Manifest | None]]
         self._changes = queue.SimpleQueue()
@@ -137,10 +138,13 @@ class World:
     def next_pass(self) -> None:
         """Sleep until an object changes or a time asked about in `reached` comes."""
         pause = None if self._alarm == math.inf else max(0, self._alarm - time.time())
+        # A job takes five passes to start, so changes gather only as long as a pass is costly.
+        gather = min(_LONGEST_GATHER_SECONDS, time.thread_time() - self._cpu_before_pass)
         with suppress(queue.Empty):
             first = self._changes.get(timeout=pause)
-            time.sleep(_GATHER_SECONDS)
+            time.sleep(gather)
             self._take(*first)
+        self._cpu_before_pass = time.thread_time()
         for _ in range(self._changes.qsize()):
             self._take(*self._changes.get())
         self.now, self._alarm, self.obstacles = time.time(), math.inf, {}
