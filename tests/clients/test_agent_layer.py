@@ -45,7 +45,9 @@ def test_the_images_files_start_every_agent(start, tmp_path):
         assert not re.search("Traceback|No module named|unexpected|only", started.stderr), started
 
 
-def test_the_image_runs_no_other_command():
+def test_the_image_runs_no_other_command(start):
+    assert "the only command" in start("osdc", "compactor", "plan").stderr
+    # Coverage does not see the image's copy.
     refused = finished([sys.executable, "-m", "osdc.agents", "compactor", "plan"])
     assert (refused.returncode, "the only command" in refused.stderr) == (1, True)
 

@@ -90,8 +90,8 @@ def test_only_definitions_their_scripts_and_other_modules_are_kept(original, imp
 
 def test_the_result_passes_check_and_has_what_the_reference_had_in_its_code(imported):
     root, _ = imported
-    found = checking.check(root)
-    assert [f for f in found if f.severity == "error" or f.rule == "no-queue-url"] == []
+    found = [f for f in checking.check(root) if f.severity == "error" or "queue" in f.rule]
+    assert [(f.rule, f.severity) for f in found] == [("queue-token-needed", "note")]
     project = registry.load_project(root)
     for cluster in project.clusters.values():
         blocks = cluster.blocks
